@@ -1,0 +1,1 @@
+"""Nightly data platform for lung CT research."""

@@ -1,0 +1,1 @@
+"""lungops.toml, one module a section."""

@@ -1,0 +1,7 @@
+"""`[download]`."""
+
+from lungops.settings.section import Section
+
+
+class DownloadSettings(Section):
+    pass

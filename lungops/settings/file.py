@@ -1,0 +1,80 @@
+"""Reading lungops.toml as a whole."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import Field, StringConstraints, ValidationError, field_validator, model_validator
+
+from lungops.errors import LungopsError
+from lungops.settings.cohorts import CohortSettings
+from lungops.settings.download import DownloadSettings
+from lungops.settings.encoders import EncoderSettings
+from lungops.settings.features import FeatureSettings
+from lungops.settings.quality import QualitySettings
+from lungops.settings.section import Section, suggest
+from lungops.settings.sensitivity import SensitivitySettings
+from lungops.settings.tasks import TaskSettings
+from lungops.settings.training import HeadSettings, TrainingSettings
+
+# Cohorts and tasks give their names to folders and files.
+Name = Annotated[str, StringConstraints(pattern=r"^\w[\w .-]{0,62}$")]
+
+
+class Settings(Section):
+    schedule: str = "0 2 * * *"
+    """When the night starts, as a cron expression in this machine's time zone."""
+    workers: int | None = Field(None, ge=1)
+    """Processes for ingest, extraction and training. By default one a core."""
+    cohorts: dict[Name, CohortSettings] = Field(min_length=1)
+    tasks: dict[Name, TaskSettings] = Field(default_factory=dict)
+    download: DownloadSettings = DownloadSettings()
+    quality: QualitySettings = QualitySettings()
+    features: FeatureSettings = FeatureSettings()
+    encoders: dict[Name, EncoderSettings] = Field(default_factory=dict)
+    heads: HeadSettings = HeadSettings()
+    training: TrainingSettings = TrainingSettings()
+    sensitivity: SensitivitySettings = SensitivitySettings()
+
+    @field_validator("tasks", mode="before")
+    @classmethod
+    def _name_tasks(cls, tasks: Any) -> Any:
+        if not isinstance(tasks, dict):
+            return tasks
+        return {name: {**task, "name": name} if isinstance(task, dict) else task for name, task in tasks.items()}
+
+    @field_validator("schedule")
+    @classmethod
+    def _check_schedule(cls, schedule: str) -> str:
+        from croniter import croniter
+
+        if not croniter.is_valid(schedule):
+            raise ValueError(f"'{schedule}' is not a cron expression such as '0 2 * * *'")
+        return schedule
+
+    @model_validator(mode="after")
+    def _check_task_cohorts(self) -> Self:
+        for name, task in self.tasks.items():
+            for cohort in (task.train, *task.external):
+                if cohort not in self.cohorts:
+                    raise ValueError(f"tasks.{name}: unknown cohort '{cohort}'. {suggest(cohort, self.cohorts)}")
+            if task.train in task.external:
+                raise ValueError(f"tasks.{name}: '{task.train}' is trained on, so it cannot be external too")
+        return self
+
+
+def read_settings(path: Path) -> Settings:
+    """Read and check the file. Raises LungopsError with one line for each mistake."""
+    try:
+        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return Settings.model_validate(values, context={"folder": path.parent})
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise LungopsError(f"{path} is not valid TOML: {error}") from None
+    except ValidationError as error:
+        lines = [_describe(mistake["loc"], mistake["msg"]) for mistake in error.errors()]
+        raise LungopsError("\n  ".join([f"{path} needs correcting:", *lines])) from None
+
+
+def _describe(location: tuple[int | str, ...], message: str) -> str:
+    where = ".".join(map(str, location))
+    return f"{where}: " * bool(where) + message.removeprefix("Value error, ")

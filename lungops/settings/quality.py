@@ -1,0 +1,7 @@
+"""`[quality]`."""
+
+from lungops.settings.section import Section
+
+
+class QualitySettings(Section):
+    pass

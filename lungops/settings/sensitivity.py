@@ -1,0 +1,7 @@
+"""`[sensitivity]`."""
+
+from lungops.settings.section import Section
+
+
+class SensitivitySettings(Section):
+    pass

@@ -1,0 +1,93 @@
+"""The in-memory scan and mask that every computing package shares, and their stored form."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+Vector = tuple[float, float, float]
+AXIAL = (1.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 1.0)
+
+
+@dataclass(frozen=True)
+class Volume:
+    """A CT volume with ITK's geometry conventions.
+
+    Attributes:
+        hu: Hounsfield units indexed [z, y, x], int16 or float32. It may be a read-only memory map, so slice it
+            before converting it.
+        spacing: Voxel size along x, y and z in mm.
+        origin: Centre of the first voxel, in LPS mm.
+        direction: Row-major 3 x 3 matrix whose columns are the x, y and z axes in LPS.
+    """
+
+    hu: np.ndarray
+    spacing: Vector
+    origin: Vector = (0.0, 0.0, 0.0)
+    direction: tuple[float, ...] = AXIAL
+
+    def write(self, file: BinaryIO) -> None:
+        """Write a .npy array followed by one line of JSON with the geometry."""
+        np.save(file, np.ascontiguousarray(self.hu))
+        file.write(json.dumps([[float(v) for v in p] for p in (self.spacing, self.origin, self.direction)]).encode())
+
+    @classmethod
+    def read(cls, path: Path) -> Volume:
+        """Map a stored volume into memory; only the voxels that are used get read."""
+        hu = np.load(path, mmap_mode="r")
+        with path.open("rb") as file:
+            file.seek(hu.offset + hu.nbytes)
+            spacing, origin, direction = json.load(file)
+        return cls(np.asarray(hu), tuple(spacing), tuple(origin), tuple(direction))
+
+
+@dataclass(frozen=True)
+class Mask:
+    """A region on a volume's grid, cut to its bounding box.
+
+    Attributes:
+        voxels: Booleans indexed [z, y, x].
+        corner: Index [z, y, x] in the volume of `voxels[0, 0, 0]`.
+    """
+
+    voxels: np.ndarray
+    corner: tuple[int, int, int] = (0, 0, 0)
+
+    @classmethod
+    def around(cls, voxels: np.ndarray, corner: tuple[int, int, int] = (0, 0, 0)) -> Mask:
+        """Cut an array to the box around its non-zero voxels. An empty one gives a mask of size 0."""
+        for axis in range(3):
+            used = np.flatnonzero(voxels.any(axis=tuple({0, 1, 2} - {axis})))
+            if not used.size:
+                return cls(np.zeros((0, 0, 0), bool))
+            voxels = voxels[(slice(None),) * axis + (slice(used[0], used[-1] + 1),)]
+            z, y, x = (int(start + used[0] * (i == axis)) for i, start in enumerate(corner))
+            corner = (z, y, x)
+        return cls(np.ascontiguousarray(voxels, dtype=bool), corner)
+
+    @property
+    def box(self) -> tuple[slice, ...]:
+        """The index that cuts this mask's box out of its volume."""
+        return tuple(slice(start, start + size) for start, size in zip(self.corner, self.voxels.shape, strict=True))
+
+    def on_grid(self, shape: tuple[int, ...]) -> np.ndarray:
+        """Return the mask as a boolean array of the whole volume's shape."""
+        whole = np.zeros(shape, bool)
+        whole[self.box] = self.voxels
+        return whole
+
+    def write(self, file: BinaryIO) -> None:
+        """Write two .npy arrays: corner and shape, then one bit a voxel."""
+        np.save(file, np.array([self.corner, self.voxels.shape], np.int64))
+        np.save(file, np.packbits(self.voxels))
+
+    @classmethod
+    def read(cls, path: Path) -> Mask:
+        with path.open("rb") as file:
+            corner, shape = np.load(file).tolist()
+            bits = np.unpackbits(np.load(file), count=int(np.prod(shape)))
+        return cls(bits.view(bool).reshape(shape), tuple(corner))

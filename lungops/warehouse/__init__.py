@@ -1,0 +1,1 @@
+"""Postgres and the file store."""

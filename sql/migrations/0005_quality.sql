@@ -1,0 +1,2 @@
+CREATE TABLE lungops.gate (task text PRIMARY KEY, is_open boolean NOT NULL, reason text);
+CREATE VIEW gates AS SELECT * FROM lungops.gate;
