@@ -1,14 +1,42 @@
-"""Reading the current feature vectors back for the stages after extraction."""
+"""Feature sets in the warehouse: what is missing of them, and their current vectors."""
 
 from __future__ import annotations
 
+import json
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, Literal
 
 import numpy as np
 
 from lungops.digests import digest
-from lungops.stages.night import Night
+from lungops.stages.night import Batch, Night
+
+
+@dataclass(frozen=True)
+class FeatureSet:
+    """A named feature set.
+
+    Attributes:
+        description: Everything but the lesion that decides the values, as JSON-like values.
+        extractor: The radiomics set or encoder, without options.
+        region: `tumor` depends on the scan and the lesion's mask, `lung` on the scan and its lung mask, and any other
+            on the scan alone.
+        feature_names: None where the features are only numbered, or the names come with the first result.
+    """
+
+    name: str
+    kind: Literal["radiomics", "embedding"]
+    description: dict[str, Any]
+    extractor: str
+    region: str = "tumor"
+    patch_pooling: str | None = None
+    slice_pooling: str | None = None
+    feature_names: list[str] | None = None
+
+    @property
+    def recipe(self) -> str:
+        return digest(self.description)
 
 
 @dataclass(frozen=True)
@@ -25,6 +53,33 @@ class FeatureTable:
     names: list[str]
     values: np.ndarray
     slice_files: list[Path]
+
+
+def register_sets(night: Night, sets: list[FeatureSet]) -> None:
+    """Make these the current sets. Results of other recipes are kept, so going back to one computes nothing."""
+    with night.db.transaction() as db:
+        db.execute("DELETE FROM feature_set")
+        for one in sets:
+            db.execute(
+                "INSERT INTO feature_recipe VALUES (:recipe, :description, :names) ON CONFLICT DO NOTHING",
+                recipe=one.recipe,
+                description=json.dumps(one.description, default=str),
+                names=one.feature_names,
+            )
+        columns = ("kind", "recipe", "extractor", "region", "patch_pooling", "slice_pooling")
+        db.insert("feature_set", ({"feature_set": s.name} | {c: getattr(s, c) for c in columns} for s in sets))
+
+
+def pending_features(night: Night, kind: str, batch: Batch = Batch()) -> list[Any]:
+    """Return a row of `feature_input` for each missing result. A scan's rows are adjacent and in one batch."""
+    rows = night.db.rows(
+        """SELECT DISTINCT ON (scan_digest, input_digest, recipe) * FROM feature_input i
+        WHERE kind = :kind AND NOT EXISTS (
+            SELECT FROM feature_result r WHERE (r.recipe, r.input_digest) = (i.recipe, i.input_digest))
+        ORDER BY scan_digest, input_digest, recipe, lesion_id, feature_set""",
+        kind=kind,
+    )
+    return [row for row in rows if batch.holds(row.scan_digest)]
 
 
 def slices_key(recipe: str, input_digest: str) -> str:

@@ -1,0 +1,30 @@
+"""`lungops sql`."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from lungops.cli.options import HomeOption
+from lungops.cli.terminal import print_table
+from lungops.home import Home
+
+commands = typer.Typer()
+
+
+@commands.command()
+def sql(
+    query: Annotated[str, typer.Argument(help="One statement that only reads; `-` takes it from standard input.")],
+    home: HomeOption = None,
+    csv: Annotated[bool, typer.Option("--csv", help="Print CSV, with numbers in full.")] = False,
+) -> None:
+    """Query the warehouse. The view `dictionary` lists all views and columns."""
+    from lungops.reporting.tables import write_csv
+    from lungops.warehouse.connect import open_warehouse
+    from lungops.warehouse.query import read_only
+
+    with read_only(open_warehouse(Home.find(home)), sys.stdin.read() if query == "-" else query) as (columns, rows):
+        if csv:
+            write_csv(sys.stdout, columns, rows)
+        else:
+            print_table(columns, rows)
