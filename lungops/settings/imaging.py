@@ -1,14 +1,44 @@
 """Which series and outlines of a cohort are used."""
 
+import re
+from typing import Literal
+
+from pydantic import Field, field_validator
+
 from lungops.settings.section import HomePath, Section
+
+_SIDE = "(l|r|lt|rt|left|right|total|both|whole)"
 
 
 class ImagingRules(Section):
     """The keys of `[cohorts.NAME]` that ingest applies to images. A preset gives defaults for them."""
 
-    tumor: str | None = None
+    tumor: str = r"(gtv|tumou?r|lesion|nodule|neoplasm).*"
     """Regular expression for the whole name of a tumour's ROI or segment, ignoring case."""
-    lungs: str | None = None
-    """The same for the lungs."""
+    lungs: str = rf"({_SIDE}[ _-]?)?lungs?([ _-]?{_SIDE})?"
+    """The same for the lungs. A name that matches both is a lung."""
     boxes: HomePath | None = None
-    """Folder of PASCAL VOC boxes, named by SOP instance UID."""
+    """Folder of PASCAL VOC boxes, named by SOP instance UID, if they are not under `dicom`."""
+    scans: Literal["all", "outlined", "thinnest"] = "all"
+    """Which CT volumes of a DICOM folder become scans: all; those that an outline refers to; or, for each patient,
+    the outlined axial one with the thinnest slices, then with the most outlined slices."""
+    exclude: tuple[str, ...] = ()
+    """Patient ids and series UIDs whose images are skipped."""
+    consensus: float = Field(0.5, gt=0, le=1)
+    """Share of a lesion's readers who must include a voxel."""
+    match_by_frame: bool = False
+    """Attach an outline whose CT series is absent to the patient's only scan in the same frame of reference. For
+    exports whose anonymiser broke the references."""
+    mask_label: int | None = Field(None, ge=1)
+    """The value that marks the tumour in a manifest's masks. By default each value is a lesion of its own."""
+    lung_method: Literal["auto", "lungmask", "threshold"] = "auto"
+    """How lungs are found where the cohort has no outline of them. `auto` is lungmask if it is installed."""
+
+    @field_validator("tumor", "lungs")
+    @classmethod
+    def _check_pattern(cls, pattern: str) -> str:
+        try:
+            re.compile(pattern)
+        except re.error as error:
+            raise ValueError(f"'{pattern}' is not a regular expression: {error}") from None
+        return pattern
