@@ -1,14 +1,21 @@
 """`lungops run`."""
 
+from __future__ import annotations
+
+from collections.abc import Iterable
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from lungops.cli.options import HomeOption
+from lungops.cli.signals import stop_on_signals
 from lungops.cli.terminal import printable, progress_bar
 from lungops.home import Home
 from lungops.stages.names import Stage
+
+if TYPE_CHECKING:
+    from lungops.stages.night import Night
 
 commands = typer.Typer()
 
@@ -22,15 +29,16 @@ def run(
     from lungops.stages.runner import open_night, run_stages
 
     night = replace(open_night(Home.find(home)), tracker=progress_bar)
-    for stage in run_stages(night, until, on_wait=lambda: print("Waiting for another night to end.", flush=True)):
-        print(stage_line(stage), flush=True)
-        query = "SELECT item, message FROM notices WHERE run_id = :run_id AND stage = :stage ORDER BY item"
-        for item, message in night.db.rows(query, run_id=stage.run_id, stage=stage.stage):
-            print(printable(f"  {item}: {message}"))
+    stop_on_signals(night.home)
+    print_stages(night, run_stages(night, until, lambda: print("Waiting for another night to end.", flush=True)))
     print("`lungops status` shows the results and anything that was rejected.")
 
 
-def stage_line(stage: Any) -> str:
-    """Describe a row of `stage_runs`."""
-    counts = f"{stage.n_computed} computed, {stage.n_reused} reused, {stage.n_failed} rejected"
-    return f"{stage.stage:<9}{stage.seconds:7.1f} s  {counts}"
+def print_stages(night: Night, rows: Iterable[Any]) -> None:
+    """Print rows of `stage_runs` as they come, each with its notices."""
+    for row in rows:
+        counts = f"{row.n_computed} computed, {row.n_reused} reused, {row.n_failed} rejected"
+        print(f"{row.stage:<9}{row.seconds:7.1f} s  {counts}", flush=True)
+        query = "SELECT item, message FROM notices WHERE run_id = :run_id AND stage = :stage ORDER BY item"
+        for item, message in night.db.rows(query, run_id=row.run_id, stage=row.stage):
+            print(printable(f"  {item}: {message}"), flush=True)

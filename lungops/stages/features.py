@@ -20,8 +20,8 @@ class FeatureSet:
     Attributes:
         description: Everything but the lesion that decides the values, as JSON-like values.
         extractor: The radiomics set or encoder, without options.
-        region: `tumor` depends on the scan and the lesion's mask, `lung` on the scan and its lung mask, and any other
-            on the scan alone.
+        region: `tumor` and `box` depend on the scan and the lesion's mask, `lung` on the scan and its lung mask, and
+            any other on the scan alone.
         feature_names: None where the features are only numbered, or the names come with the first result.
     """
 
@@ -89,7 +89,7 @@ def slices_key(recipe: str, input_digest: str) -> str:
 def feature_keys(night: Night, feature_set: str) -> dict[str, str]:
     """Return, by lesion id, a key that changes whenever the lesion's vector does. No vector is read."""
     query = "SELECT lesion_id, recipe || input_digest FROM current_feature WHERE feature_set = :name AND reason IS NULL"
-    return {lesion_id: key for lesion_id, key in night.db.rows(query, name=feature_set)}
+    return dict(night.db.rows(query, name=feature_set))
 
 
 def load_features(night: Night, feature_set: str) -> FeatureTable:

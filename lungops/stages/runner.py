@@ -63,7 +63,13 @@ def run_stage(night: Night, name: str) -> Any:
     if begin_stage(night):
         work_on(night, Batch())
     end_stage(night)
-    return night.db.rows(f"SELECT * FROM stage_runs WHERE {THIS_RUN}", run_id=night.run_id, stage=night.stage)[0]
+    return stage_row(night, name)
+
+
+def stage_row(night: Night, name: str) -> Any:
+    """Return the stage's row of `stage_runs`, or None if it has not begun."""
+    rows = night.db.rows(f"SELECT * FROM stage_runs WHERE {THIS_RUN}", run_id=night.run_id, stage=str(name))
+    return rows[0] if rows else None
 
 
 def begin_stage(night: Night) -> list[Batch]:

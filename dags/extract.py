@@ -1,0 +1,18 @@
+"""Computes radiomics (`work_cpu`) and embeddings (`work_gpu`) for the lesions that lack them.
+
+`work_gpu` uses CUDA where its worker has it, and all cores otherwise. Skipped work tasks mean that nothing was missing.
+
+| If | Then |
+|---|---|
+| A batch was killed | Its retry continues with the lesions that are still missing. |
+| A feature set is absent | Its weights could not be had. The view `notices` has the steps to take. |
+| A lesion has no features | See the view `feature_rejections`. |
+| `work_gpu` stays queued on Celery | No worker serves the queue `gpu`. Start one with `lungops worker --queue gpu`. |
+"""
+
+from lungops.orchestration.defaults import CHECKS, FEATURES, stage_dag
+from lungops.orchestration.tasks import batched_stage
+from lungops.stages.names import Stage
+
+with stage_dag(Stage.extract, schedule=[CHECKS], runbook=__doc__) as dag:
+    batched_stage(Stage.extract, publishes=FEATURES, devices=("cpu", "gpu"))

@@ -1,0 +1,19 @@
+"""Starts the night: downloads what is missing, then reads new and changed files into the warehouse.
+
+Trigger this DAG to run a whole night; the other four follow through assets. A night does only what is missing, so a
+rerun is always safe.
+
+| If | Then |
+|---|---|
+| A task fails at once with a message on `lungops.toml` | Correct the file and trigger the DAG again. |
+| `download` keeps retrying | The archive cannot be reached. Finished series are kept, and the next try resumes. |
+| `prepare` says that a folder is missing or empty | Mount it again. Nothing has been removed from the warehouse. |
+| A scan is absent | It was rejected, which does not fail the run. See `reason` in the views `files`, `scans` and `lesions`. |
+"""
+
+from lungops.orchestration.defaults import SCANS, nightly, stage_dag
+from lungops.orchestration.tasks import batched_stage, whole_stage
+from lungops.stages.names import Stage
+
+with stage_dag(Stage.ingest, schedule=nightly(), runbook=__doc__) as dag:
+    whole_stage(Stage.download) >> batched_stage(Stage.ingest, publishes=SCANS)

@@ -1,0 +1,15 @@
+"""Fits the heads whose data changed, scores all lesions, and chooses each task's champion.
+
+| If | Then |
+|---|---|
+| A batch was killed | Its retry reuses the finished fits. |
+| A task was not trained | See the views `gates` and `notices`. |
+| The champion is not the one you want | `lungops models --help` shows how to pin one or roll back. |
+"""
+
+from lungops.orchestration.defaults import FEATURES, MODELS, stage_dag
+from lungops.orchestration.tasks import batched_stage
+from lungops.stages.names import Stage
+
+with stage_dag(Stage.train, schedule=[FEATURES], runbook=__doc__) as dag:
+    batched_stage(Stage.train, publishes=MODELS)

@@ -1,0 +1,1 @@
+"""All that knows Airflow: the tasks behind the DAGs, the pages, and starting the services."""

@@ -1,0 +1,40 @@
+"""The few calls to Airflow's REST API that the commands need."""
+
+from typing import Any
+
+import httpx
+
+
+class AirflowClient:
+    def __init__(self, address: str, user: str, password: str) -> None:
+        self._login = {"username": user, "password": password}
+        # A proxy named in the environment must not see the password.
+        self._http = httpx.Client(base_url=address, trust_env=False, timeout=120)
+
+    def has_scheduler(self) -> bool:
+        try:
+            return self._http.get("/api/v2/monitor/health").json()["scheduler"]["status"] == "healthy"
+        except httpx.TransportError:
+            return False
+
+    def dag_ids(self) -> set[str]:
+        return {dag["dag_id"] for dag in self.call("GET", "dags")["dags"]}
+
+    def set_pools(self, slots: dict[str, int]) -> None:
+        pools = [{"name": name, "slots": n, "description": "Batches that run at once."} for name, n in slots.items()]
+        action = {"action": "create", "entities": pools, "action_on_existence": "overwrite"}
+        self.call("PATCH", "pools", json={"actions": [action]})
+
+    def trigger(self, dag_id: str, run_id: str) -> dict[str, Any]:
+        return self.call("POST", f"dags/{dag_id}/dagRuns", json={"dag_run_id": run_id, "logical_date": None})
+
+    def runs_since(self, time: str) -> list[dict[str, Any]]:
+        return self.call("GET", "dags/~/dagRuns", params={"run_after_gte": time, "limit": 100})["dag_runs"]
+
+    def call(self, method: str, path: str, **options: Any) -> Any:
+        response = self._http.request(method, f"/api/v2/{path}", **options)
+        if response.status_code in (401, 403):
+            token = self._http.post("/auth/token", json=self._login).raise_for_status().json()["access_token"]
+            self._http.headers["Authorization"] = f"Bearer {token}"
+            response = self._http.request(method, f"/api/v2/{path}", **options)
+        return response.raise_for_status().json()

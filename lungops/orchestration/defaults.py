@@ -1,0 +1,47 @@
+"""What all lungops DAGs have in common: their options, their schedule and the assets that chain them."""
+
+from datetime import timedelta
+from typing import Any
+
+from airflow.sdk import DAG, Asset
+from airflow.timetables.trigger import CronTriggerTimetable
+from pendulum import local_timezone
+
+from lungops.errors import LungopsError
+from lungops.home import Home
+from lungops.orchestration.layout import dag_id
+from lungops.settings.file import DEFAULT_SCHEDULE
+from lungops.stages.names import Stage
+
+SCANS = Asset("lungops_scans")
+CHECKS = Asset("lungops_checks")
+FEATURES = Asset("lungops_features")
+MODELS = Asset("lungops_models")
+FLAGS = Asset("lungops_flags")
+
+
+def stage_dag(stage: Stage, *, schedule: Any, runbook: str | None) -> DAG:
+    return DAG(
+        dag_id(stage),
+        schedule=schedule,
+        doc_md=runbook,
+        description=(runbook or "").partition("\n")[0],
+        tags={"lungops"},
+        catchup=False,
+        max_active_runs=1,
+        default_args={
+            "owner": "lungops",
+            "retries": 3,
+            "retry_delay": timedelta(minutes=1),
+            "retry_exponential_backoff": 3,
+        },
+    )
+
+
+def nightly() -> CronTriggerTimetable:
+    try:
+        cron = Home.find().settings.schedule
+    except LungopsError:
+        # A DAG that fails to load would skip nights in silence. This way its first task fails with the message.
+        cron = DEFAULT_SCHEDULE
+    return CronTriggerTimetable(cron, timezone=local_timezone())

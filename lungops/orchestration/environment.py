@@ -1,0 +1,86 @@
+"""The variables that make Airflow this home's: its folders, its database, its secrets and its address."""
+
+import base64
+import json
+import os
+import secrets
+from pathlib import Path
+
+from filelock import FileLock
+from psycopg2.errors import InsufficientPrivilege
+
+from lungops.bundled import bundled_folder
+from lungops.errors import LungopsError
+from lungops.home import Home
+from lungops.warehouse.connect import database_beside, warehouse_url
+from lungops.warehouse.store import replacing
+
+USER = "admin"
+BROKER_VARIABLE = "LUNGOPS_BROKER_URL"
+DATABASE_VARIABLE = "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN"
+
+
+def password_file(home: Home) -> Path:
+    return home.state("airflow") / "passwords.json"
+
+
+def admin_password(home: Home) -> str:
+    """Written before Airflow starts, which would otherwise log a password of its own and save it for all to read."""
+    return _kept(password_file(home), {USER: secrets.token_urlsafe(16)})[USER]
+
+
+def airflow_environment(home: Home, address: str) -> dict[str, str]:
+    """Return the whole environment of an Airflow process whose API server answers at `address`."""
+    admin_password(home)
+    own = {
+        "LUNGOPS_HOME": home.path,
+        "AIRFLOW_HOME": home.state("airflow"),
+        "AIRFLOW_CONFIG": bundled_folder("dags").with_name("airflow.cfg"),
+        "AIRFLOW__CORE__DAGS_FOLDER": bundled_folder("dags"),
+        "AIRFLOW__CORE__PLUGINS_FOLDER": bundled_folder("plugins"),
+        "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_PASSWORDS_FILE": password_file(home),
+        "AIRFLOW__CORE__EXECUTION_API_SERVER_URL": f"{address}/execution/",
+        # A variable left from another Airflow must not put these DAGs into its database.
+        DATABASE_VARIABLE: _metadata_url(home),
+    }
+    return _secrets(home) | _celery() | dict(os.environ) | {name: str(value) for name, value in own.items()}
+
+
+def _metadata_url(home: Home) -> str:
+    warehouse = warehouse_url(home)
+    name = f"{warehouse.database}_airflow"
+    try:
+        return database_beside(warehouse, name).render_as_string(hide_password=False)
+    except InsufficientPrivilege:
+        raise LungopsError(
+            f"Airflow needs the database '{name}' beside the warehouse, and your role may not create it. "
+            f"Ask the server's administrator to create it for '{warehouse.username}'."
+        ) from None
+
+
+def _secrets(home: Home) -> dict[str, str]:
+    fresh = {
+        "AIRFLOW__CORE__FERNET_KEY": base64.urlsafe_b64encode(secrets.token_bytes(32)).decode(),
+        "AIRFLOW__API__SECRET_KEY": secrets.token_urlsafe(32),
+        "AIRFLOW__API_AUTH__JWT_SECRET": secrets.token_urlsafe(64),
+    }
+    return _kept(home.state("airflow") / "secrets.json", fresh)
+
+
+def _celery() -> dict[str, str]:
+    if not (broker := os.environ.get(BROKER_VARIABLE)):
+        return {}
+    return {
+        "AIRFLOW__CORE__EXECUTOR": "CeleryExecutor",
+        "AIRFLOW__CORE__PARALLELISM": "64",
+        "AIRFLOW__CELERY__BROKER_URL": broker,
+    }
+
+
+def _kept(path: Path, fresh: dict[str, str]) -> dict[str, str]:
+    """Return the values stored at `path`, first storing `fresh` if there are none."""
+    with FileLock(path.with_suffix(".lock")):
+        if not path.exists():
+            with replacing(path) as file:
+                file.write(json.dumps(fresh).encode())
+    return json.loads(path.read_text())

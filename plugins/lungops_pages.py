@@ -1,0 +1,1 @@
+"""Registers the lungops pages with Airflow."""
