@@ -62,7 +62,7 @@ def _recorded(path: Path) -> psutil.Process | None:
 
 
 def _birth(process: psutil.Process, folder: Path) -> str:
-    return f"{process.create_time() - psutil.boot_time():.1f} {folder.stat().st_ino}"
+    return f"{process.create_time() - psutil.boot_time():.2f} {folder.stat().st_ino}"
 
 
 def _is_alive(process: psutil.Process) -> bool:

@@ -19,10 +19,11 @@ from lungops.settings.training import HeadSettings, TrainingSettings
 
 # Cohorts and tasks give their names to folders and files.
 Name = Annotated[str, StringConstraints(pattern=r"^\w[\w .-]{0,62}$")]
+DEFAULT_SCHEDULE = "0 2 * * *"
 
 
 class Settings(Section):
-    schedule: str = "0 2 * * *"
+    schedule: str = DEFAULT_SCHEDULE
     """When the night starts, as a cron expression in this machine's time zone."""
     workers: int | None = Field(None, ge=1)
     """Processes for ingest, extraction and training. By default one a core."""
@@ -36,12 +37,12 @@ class Settings(Section):
     training: TrainingSettings = TrainingSettings()
     sensitivity: SensitivitySettings = SensitivitySettings()
 
-    @field_validator("tasks", mode="before")
+    @field_validator("cohorts", "tasks", mode="before")
     @classmethod
-    def _name_tasks(cls, tasks: Any) -> Any:
-        if not isinstance(tasks, dict):
-            return tasks
-        return {name: {**task, "name": name} if isinstance(task, dict) else task for name, task in tasks.items()}
+    def _fill_in_names(cls, tables: Any) -> Any:
+        if not isinstance(tables, dict):
+            return tables
+        return {name: {**table, "name": name} if isinstance(table, dict) else table for name, table in tables.items()}
 
     @field_validator("schedule")
     @classmethod

@@ -7,18 +7,20 @@ from lungops.stages.night import Batch, Night
 BATCH_SIZE = 1000
 
 
-def prepare(night: Night) -> int:
+def prepare(night: Night) -> dict[str, int]:
     names = list(dict.fromkeys(night.settings.features.use))
     radiomics = measure.describe(night, names)
     others = [name for name in names if name not in {one.name for one in radiomics}]
     register_sets(night, [*radiomics, *embed.describe(night, others)])
     night.count(reused=night.db.scalar("SELECT count(*) FROM current_feature"))
-    return sum(len(pending_features(night, kind)) for kind in ("radiomics", "embedding"))
+    return {"cpu": len(pending_features(night, "radiomics")), "gpu": len(pending_features(night, "embedding"))}
 
 
 def work(night: Night, batch: Batch) -> None:
-    measure.work(night, batch)
-    embed.work(night, batch)
+    if batch.runs_on("cpu"):
+        measure.work(night, batch)
+    if batch.runs_on("gpu"):
+        embed.work(night, batch)
 
 
 def finish(night: Night) -> None:

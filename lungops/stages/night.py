@@ -22,6 +22,11 @@ class Batch(NamedTuple):
 
     number: int = 0
     total: int = 1
+    device: str | None = None
+    """`cpu` or `gpu`: only the work that is meant for such a worker. None is both."""
+
+    def runs_on(self, device: str) -> bool:
+        return self.device in (None, device)
 
     def holds(self, key: str) -> bool:
         """Whether the item belongs to this batch. The answer does not depend on what else is pending."""

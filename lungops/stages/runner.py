@@ -1,6 +1,7 @@
 """Running stages and recording them in `stage_runs`. The command line and the DAGs both come through here.
 
 A stage's module has either `run(night)`, or `prepare(night)`, `work(night, batch)`, `finish(night)` and `BATCH_SIZE`.
+`prepare` returns the number of pending items, or that number for each of the devices `cpu` and `gpu`.
 """
 
 from __future__ import annotations
@@ -79,8 +80,10 @@ def begin_stage(night: Night) -> list[Batch]:
     with _step(night) as stage:
         if not hasattr(stage, "prepare"):
             return []
-        total = min(MAX_BATCHES, math.ceil(stage.prepare(night) / stage.BATCH_SIZE))
-    return [Batch(number, total) for number in range(total)]
+        pending = stage.prepare(night)
+    by_device = pending if isinstance(pending, dict) else {"cpu": pending}
+    totals = {device: min(MAX_BATCHES, math.ceil(n / stage.BATCH_SIZE)) for device, n in by_device.items()}
+    return [Batch(number, total, device) for device, total in totals.items() for number in range(total)]
 
 
 def work_on(night: Night, batch: Batch) -> None:

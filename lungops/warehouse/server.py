@@ -83,12 +83,8 @@ class PrivateServer:
         sockets = _socket_folder(self.data)
         _hand_over(self.data)
         # Statements hold patients' data, so the log leaves them out.
-        options = (
-            f"-p {PORT} -c listen_addresses= -c unix_socket_directories={sockets} -c log_min_error_statement=panic"
-        )
-        self._run(
-            "pg_ctl", "start", "--pgdata", self.data, "--log", self.folder / "log", "--timeout=600", "-o", options
-        )
+        options = f"-p {PORT} -h '' -k {sockets} -c log_min_error_statement=panic -c log_error_verbosity=terse"
+        self._run("pg_ctl", "start", "--pgdata", self.data, "--log", self.folder / "log", "-t600", "-o", options)
         return sockets
 
     def _run(self, program: str, *arguments: str | Path) -> None:

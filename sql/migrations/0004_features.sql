@@ -31,7 +31,9 @@ ALTER TABLE lungops.feature_result ALTER vector SET STORAGE EXTERNAL;
 CREATE VIEW lungops.feature_input AS
 SELECT l.lesion_id, l.cohort, l.patient_id, s.digest AS scan_digest, l.mask_digest, s.lung_mask_digest,
     f.feature_set, f.kind, f.recipe,
-    CASE f.region WHEN 'tumor' THEN l.digest WHEN 'lung' THEN md5(concat(s.digest, s.lung_mask_digest)) ELSE s.digest
+    CASE WHEN f.region IN ('tumor', 'box') THEN l.digest
+        WHEN f.region = 'lung' THEN md5(concat(s.digest, s.lung_mask_digest))
+        ELSE s.digest
     END AS input_digest
 FROM lungops.lesion l
 JOIN lungops.scan s USING (scan_id)
