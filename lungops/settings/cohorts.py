@@ -2,11 +2,13 @@
 
 from lungops.settings.imaging import ImagingRules
 from lungops.settings.section import HomePath
+from lungops.settings.tables import TableLayout
 
 
-class CohortSettings(ImagingRules):
+class CohortSettings(ImagingRules, TableLayout):
     """One cohort, with its preset's defaults filled in."""
 
+    name: str = ""
     preset: str | None = None
     dicom: HomePath | None = None
     manifest: HomePath | None = None

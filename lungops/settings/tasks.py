@@ -1,8 +1,14 @@
 """`[tasks.NAME]`: what is predicted, and from which cohort it is learned."""
 
-from typing import Literal
+from typing import Literal, Self
 
-from lungops.settings.section import Section
+from pydantic import model_validator
+
+from lungops.settings.section import Section, suggest
+from lungops.settings.tables import Texts
+from lungops.sources.columns import column_name, letters
+from lungops.sources.label_rules import BUILT_IN, Rule
+from lungops.sources.vocabulary import comparable
 
 
 class TaskSettings(Section):
@@ -10,14 +16,49 @@ class TaskSettings(Section):
 
     name: str
     train: str
-    external: tuple[str, ...] = ()
+    """The cohort that the models learn from."""
+    external: Texts = ()
+    """Cohorts on which the models are only tested."""
     column: str | None = None
-    positive: tuple[str, ...] = ()
-    negative: tuple[str, ...] = ()
-    clinical: tuple[str, ...] | None = None
-    """Columns known before the scan is read, for the `clinical` baseline. None means the task's default."""
+    """The clinical column with the label. Without it, the task's name must be that of a built-in task."""
+    positive: Texts = ()
+    """Values of the column that mean 1, ignoring case and outer spaces. Without them the column is a number."""
+    negative: Texts = ()
+    """Values that mean 0. A value in neither list has no label."""
+    clinical: Texts | None = None
+    """Columns known before the scan is read, for the `clinical` baseline. By default age, sex, and for survival TNM."""
+
+    @property
+    def rule(self) -> Rule:
+        if self.column is None:
+            return BUILT_IN[self.name]
+        return Rule((column_name(self.column),), is_regression=not self.positive)
 
     @property
     def kind(self) -> Literal["classification", "regression"]:
-        is_number = self.name == "age" if self.column is None else not self.positive
-        return "regression" if is_number else "classification"
+        return "regression" if self.rule.is_regression else "classification"
+
+    @property
+    def label_columns(self) -> tuple[str, ...]:
+        """The clinical columns that the label is made from."""
+        return self.rule.columns
+
+    @property
+    def clinical_columns(self) -> tuple[str, ...]:
+        """All that the `clinical` baseline may see, under the names of the view `clinical`."""
+        allowed = self.rule.clinical if self.clinical is None else map(column_name, self.clinical)
+        return tuple(name for name in allowed if name not in self.label_columns)
+
+    @model_validator(mode="after")
+    def _check_label(self) -> Self:
+        if self.column is None and (self.positive or self.negative):
+            raise ValueError("`positive` and `negative` need the `column` that holds those values")
+        if self.column is None and self.name not in BUILT_IN:
+            raise ValueError(f"'{self.name}' is not built in, so it needs a `column`. {suggest(self.name, BUILT_IN)}")
+        if bool(self.positive) != bool(self.negative):
+            raise ValueError("give both `positive` and `negative`, or neither for a column of numbers")
+        if both := set(map(comparable, self.positive)) & set(map(comparable, self.negative)):
+            raise ValueError(f"'{min(both)}' is in both `positive` and `negative`")
+        if leaks := [name for name in self.clinical or () if letters(name) in map(letters, self.label_columns)]:
+            raise ValueError(f"the label is made from '{leaks[0]}', so `clinical` cannot list it")
+        return self

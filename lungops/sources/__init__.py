@@ -1,0 +1,1 @@
+"""Where data comes from: public collections, manifests and clinical tables."""

@@ -1,0 +1,99 @@
+"""A table's rows as clinical values: standard spellings, missing values, and survival counted from dates."""
+
+from collections.abc import Iterable, Sequence
+from datetime import date
+from typing import NamedTuple
+
+from lungops.errors import Rejection
+from lungops.settings.tables import TableLayout
+from lungops.sources.columns import is_identifying
+from lungops.sources.spellings import DateOrder, date_order, is_missing, parse_date
+from lungops.sources.tables import Row, Table
+from lungops.sources.vocabulary import comparable, standard_value
+
+DATE_COLUMNS = ("scan_date", "death_date", "last_alive_date")
+
+
+class Value(NamedTuple):
+    source_value: str | None = None
+    """As the table has it."""
+    value: str | None = None
+    """In its standard spelling; None if it is missing or has a problem."""
+    problem: str | None = None
+    origin: str = ""
+    """The file and row."""
+
+
+class ValueReader:
+    """Reads the given columns of one table, less those that would identify a person."""
+
+    def __init__(self, table: Table, columns: Iterable[str], layout: TableLayout) -> None:
+        self.columns = [name for name in columns if not is_identifying(name)]
+        self._file = table.path.name
+        self._missing = layout.missing
+        self._recode = {
+            name: {comparable(old): new for old, new in values.items()} for name, values in layout.recode.items()
+        }
+        dates = (row.cells.get(name, "") for row in table.rows for name in DATE_COLUMNS)
+        self._date_order: DateOrder | None = layout.date_order or date_order(dates)
+        self._known: dict[tuple[str, str], tuple[str | None, str | None]] = {}
+
+    def read(self, row: Row) -> dict[str, Value]:
+        origin = f"{self._file}, row {row.number}"
+        values = {name: self._value(row, name, origin) for name in self.columns}
+        if "scan_date" in values and not values.get("survival_days", Value()).value:
+            values |= _survival_from_dates(values, origin)
+        return values
+
+    def _value(self, row: Row, name: str, origin: str) -> Value:
+        text = row.cells[name]
+        if (name, text) not in self._known:
+            self._known[name, text] = (None, row.doubts[name]) if name in row.doubts else self._standardise(name, text)
+        value, problem = self._known[name, text]
+        return Value(text or None, value, problem and f"{origin}, {name}: {problem}.", origin)
+
+    def _standardise(self, name: str, text: str) -> tuple[str | None, str | None]:
+        text = self._recode.get(name, {}).get(comparable(text), text)
+        if is_missing(text, self._missing):
+            return None, None
+        try:
+            value = parse_date(text, self._date_order) if name in DATE_COLUMNS else standard_value(name, text)
+        except Rejection as error:
+            return None, str(error)
+        return str(value), None
+
+
+def _survival_from_dates(values: dict[str, Value], origin: str) -> dict[str, Value]:
+    """Count from the scan to death, or for the living to the last day on which they were known to be alive."""
+    start, death, contact, died = (values.get(name, Value()) for name in (*DATE_COLUMNS, "died"))
+    has_death_date = bool(death.value or death.problem)
+    end = death if has_death_date or died.value == "1" else contact
+    problem = start.problem or end.problem or died.problem
+    if not problem and has_death_date and died.value == "0":
+        problem = f"{origin}: the patient is marked alive but has a date of death."
+    if problem:
+        return {"survival_days": Value(end.source_value, None, problem, origin)}
+    if not (start.value and end.value):
+        return {"survival_days": values.get("survival_days", Value(origin=origin))}
+    days = (date.fromisoformat(end.value) - date.fromisoformat(start.value)).days
+    if days < 0:
+        return {"survival_days": Value(str(days), None, f"{origin}: follow-up ends before the scan.", origin)}
+    return {
+        "survival_days": Value(str(days), str(days), None, origin),
+        "died": died if died.value else Value(None, str(int(has_death_date)), None, origin),
+    }
+
+
+def reconcile(name: str, values: Sequence[Value]) -> Value:
+    """Return what several rows say of one column. A gap yields to a value; values that differ are a problem."""
+    if bad := next((value for value in values if value.problem), None):
+        return bad
+    first, *others = [value for value in values if value.value is not None] or values[:1]
+    for other in others:
+        if comparable(other.value or "") != comparable(first.value or ""):
+            problem = (
+                f"{name} is '{first.source_value}' in {first.origin} but '{other.source_value}' in {other.origin}. "
+                "Correct one."
+            )
+            return Value(f"{first.source_value} | {other.source_value}", None, problem, first.origin)
+    return first

@@ -1,0 +1,34 @@
+"""One name for a column, however its header was typed."""
+
+import re
+import unicodedata
+
+_STANDARD = """
+    patient_id lesion_id lung_mask series_uid n_slices slice_spacing_mm slice_thickness_mm pixel_spacing_mm
+    tube_current_ma ctdi_vol_mgy scanner_model has_contrast
+    t_stage n_stage m_stage survival_days scan_date death_date last_alive_date
+"""
+_SYNONYMS = {"gender": "sex", "seriesinstanceuid": "series_uid"}
+_BY_LETTERS = {name.replace("_", ""): name for name in _STANDARD.split()} | _SYNONYMS
+
+_IDENTIFYING = re.compile(
+    r"(patients?|pat|full|first|last|given|family|middle|maiden|sur|fore)?name"
+    r"|(patients?)?(dob|birthdate|birthday|dateofbirth|(home|street|email)?address|street|postcode|postalcode|zipcode"
+    r"|email|(tele)?phone(number)?|mrn|medicalrecordnumber|ssn|socialsecuritynumber|nhsnumber)"
+)
+
+
+def column_name(header: str) -> str:
+    """Return the header in lower case with underscores: `PatientID` and `Patient ID ` are both `patient_id`."""
+    words = re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", header).casefold())
+    return _BY_LETTERS.get("".join(words), "_".join(words))
+
+
+def letters(name: str) -> str:
+    """Return what two spellings of one column's name have in common."""
+    return column_name(name).replace("_", "")
+
+
+def is_identifying(name: str) -> bool:
+    """Whether the header announces a person's name, birth date, address or record number."""
+    return bool(_IDENTIFYING.fullmatch(letters(name)))

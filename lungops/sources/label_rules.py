@@ -1,0 +1,111 @@
+"""How clinical values, outlines and readers' ratings become labels. A built-in task is one entry of BUILT_IN."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Literal, NamedTuple
+
+from lungops.sources.spellings import as_number, format_number
+from lungops.sources.vocabulary import comparable
+
+TWO_YEARS_DAYS = 730
+MIN_READERS = 3
+BENIGN_UP_TO, MALIGNANT_FROM = 2.5, 3.5
+KNOWN_BEFORE_SCAN = ("age", "sex")
+
+
+class Label(NamedTuple):
+    outcome: Literal["labelled", "missing", "excluded", "censored", "invalid"]
+    value: float | None = None
+    reason: str | None = None
+    source_value: str | None = None
+    time_days: float | None = None
+    event: bool | None = None
+
+
+@dataclass(frozen=True)
+class Rule:
+    columns: tuple[str, ...] = ()
+    """The clinical columns that it reads, of which the first must be filled. None for a rule about outlines."""
+    judge: Callable[..., Label] | None = None
+    """Takes the standard values of those columns."""
+    is_regression: bool = False
+    clinical: tuple[str, ...] = KNOWN_BEFORE_SCAN
+    """What the `clinical` baseline may see by default."""
+
+
+def _by_category(classes: Mapping[str, int], why_not: str) -> Callable[[str], Label]:
+    def judge(value: str) -> Label:
+        if value in classes:
+            return Label("labelled", classes[value])
+        return Label("excluded", reason=why_not.format(value))
+
+    return judge
+
+
+def _survival_2y(days_text: str, died: str | None) -> Label:
+    days, event = float(days_text), None if died is None else died == "1"
+    time_days = None if event is None else days
+    if days >= TWO_YEARS_DAYS:
+        return Label("labelled", 1, time_days=time_days, event=event)
+    if event is None:
+        return Label("missing", reason=f"Follow-up ends before day {TWO_YEARS_DAYS}, and `died` is missing.")
+    if event:
+        return Label("labelled", 0, time_days=days, event=True)
+    return Label("censored", reason=f"Last known alive before day {TWO_YEARS_DAYS}.", time_days=days, event=False)
+
+
+def number_label(text: str) -> Label:
+    number = as_number(text)
+    return Label("invalid", reason=f"'{text}' is not a number.") if number is None else Label("labelled", number)
+
+
+def listed_label(texts: Sequence[str | None], positive: Sequence[str], negative: Sequence[str]) -> Label | None:
+    """Return the class of the first of a value's spellings that is in one of the lists."""
+    classes = {comparable(text): value for value, listed in enumerate((negative, positive)) for text in listed}
+    found = (classes.get(comparable(text)) for text in texts if text is not None)
+    return next((Label("labelled", value) for value in found if value is not None), None)
+
+
+def volume_label(volume_mm3: float, training_median_mm3: float | None) -> Label:
+    source_value = format_number(volume_mm3)
+    if training_median_mm3 is None:
+        return Label("missing", None, "The training cohort has no lesion to take a median from.", source_value)
+    return Label("labelled", int(volume_mm3 > training_median_mm3), None, source_value)
+
+
+def malignancy_label(reader_ratings: Sequence[float | None] | None) -> Label:
+    """LIDC's rule: at least three readers, whose mean rating on the scale of 1 to 5 leans clearly to one side."""
+    ratings = [rating for rating in reader_ratings or () if rating is not None]
+    source_value = ", ".join(map(format_number, ratings)) or None
+    if not ratings:
+        reason = "No reader rated its malignancy. To take the label from a table, give the task a `column`."
+        return Label("missing", None, reason)
+    if not all(1 <= rating <= 5 for rating in ratings):
+        return Label("invalid", None, "A malignancy rating is not between 1 and 5.", source_value)
+    if len(ratings) < MIN_READERS:
+        return Label("excluded", None, f"Fewer than {MIN_READERS} readers rated it.", source_value)
+    if BENIGN_UP_TO < fmean(ratings) < MALIGNANT_FROM:
+        return Label("excluded", None, f"Its mean rating is between {BENIGN_UP_TO} and {MALIGNANT_FROM}.", source_value)
+    return Label("labelled", int(fmean(ratings) >= MALIGNANT_FROM), None, source_value)
+
+
+_NOT_SQUAMOUS = ("adenocarcinoma", "large cell", "small cell", "nos", "non-squamous", "other")
+_NOT_ADENOCARCINOMA = ("squamous", "large cell", "non-adenocarcinoma")
+_NEITHER_HISTOLOGY = "The histology '{}' belongs to neither class."
+
+BUILT_IN = {
+    "volume": Rule(),
+    "malignancy": Rule(),
+    "stage": Rule(("t_stage",), _by_category({"1": 0, "2": 0, "3": 1, "4": 1}, "T{} belongs to neither class.")),
+    "survival_2y": Rule(
+        ("survival_days", "died"), _survival_2y, clinical=(*KNOWN_BEFORE_SCAN, "t_stage", "n_stage", "m_stage")
+    ),
+    "squamous": Rule(
+        ("histology",), _by_category({"squamous": 1} | dict.fromkeys(_NOT_SQUAMOUS, 0), _NEITHER_HISTOLOGY)
+    ),
+    "adenocarcinoma": Rule(
+        ("histology",), _by_category({"adenocarcinoma": 1} | dict.fromkeys(_NOT_ADENOCARCINOMA, 0), _NEITHER_HISTOLOGY)
+    ),
+    "age": Rule(("age",), number_label, is_regression=True),
+}

@@ -1,0 +1,81 @@
+"""Applying a task's rule to every patient or lesion of a cohort."""
+
+from collections.abc import Iterator
+from statistics import median
+
+from lungops.settings.section import suggest
+from lungops.settings.tasks import TaskSettings
+from lungops.sources import label_rules
+from lungops.sources.clinical import Value
+from lungops.sources.columns import letters
+from lungops.sources.label_rules import Label
+from lungops.sources.records import CohortRecords, Lesion
+
+Labelled = tuple[str, str | None, Label]
+"""The patient, the lesion (None for the patient as a whole), and the label."""
+
+
+def label_cohort(task: TaskSettings, records: CohortRecords, training: CohortRecords) -> Iterator[Labelled]:
+    """Yield an outcome for everyone known to the cohort. `training` gives the volume task its threshold."""
+    if task.label_columns:
+        yield from _clinical_labels(task, records)
+        return
+    volumes = [volume for _, volume in _ready_lesions(training)]
+    threshold = median(volumes) if volumes else None
+    for lesion, volume in _ready_lesions(records):
+        if task.name == "volume":
+            yield lesion.patient_id, lesion.lesion_id, label_rules.volume_label(volume, threshold)
+        else:
+            yield lesion.patient_id, lesion.lesion_id, label_rules.malignancy_label(lesion.reader_ratings)
+
+
+def absent_column(task: TaskSettings, records: CohortRecords) -> str | None:
+    """Return why the cohort's tables can give the task no label at all, if that is so."""
+    if not task.label_columns or _stored_names(task, records)[0] in records.columns:
+        return None
+    if not (records.cohort.clinical or records.cohort.manifest):
+        return "The cohort has no clinical table. Give it one with `clinical`."
+    name = task.label_columns[0]
+    return records.unreadable or f"The cohort's tables have no column '{name}'. {suggest(name, records.columns)}"
+
+
+def _ready_lesions(records: CohortRecords) -> Iterator[tuple[Lesion, float]]:
+    for patient in records.patients.values():
+        yield from ((lesion, lesion.volume_mm3) for lesion in patient.lesions if lesion.volume_mm3 is not None)
+
+
+def _stored_names(task: TaskSettings, records: CohortRecords) -> list[str]:
+    """A task may name a column by its header in the file, unless the `clinical` baseline would then see the label."""
+    renamed = {header: name for name, header in records.cohort.columns.items() if name not in task.clinical_columns}
+    known = {letters(old): new for old, new in (renamed | {name: name for name in sorted(records.columns)}).items()}
+    return [known.get(letters(name), name) for name in task.label_columns]
+
+
+def _clinical_labels(task: TaskSettings, records: CohortRecords) -> Iterator[Labelled]:
+    names = _stored_names(task, records)
+    no_row = absent_column(task, records) or records.unreadable or "No row of the cohort's tables is about it."
+    for patient_id, patient in records.patients.items():
+        subjects: dict[str | None, dict[str, Value]] = {None: patient.values}
+        if any(name in patient.lesion_values for name in names):
+            subjects = {lesion.lesion_id: patient.of_lesion(lesion.lesion_id) for lesion in patient.lesions}
+        for lesion_id, values in subjects.items():
+            if names[0] in values:
+                label = _judge(task, [values.get(name, Value()) for name in names])
+                yield patient_id, lesion_id, label._replace(source_value=values[names[0]].source_value)
+            else:
+                yield patient_id, lesion_id, Label("missing", reason=no_row)
+
+
+def _judge(task: TaskSettings, values: list[Value]) -> Label:
+    first = values[0]
+    # The user's lists come first: they may name a value that lungops would not know, or would take for missing.
+    if listed := label_rules.listed_label([first.source_value, first.value], task.positive, task.negative):
+        return listed
+    if problem := next((value.problem for value in values if value.problem), None):
+        return Label("invalid", reason=problem)
+    if first.value is None:
+        return Label("missing", reason=f"Its {task.label_columns[0]} is missing.")
+    if task.positive:
+        return Label("excluded", reason=f"'{first.source_value}' is in neither `positive` nor `negative`.")
+    judge = task.rule.judge or label_rules.number_label
+    return judge(*(value.value for value in values))

@@ -1,0 +1,157 @@
+"""Joining a cohort's clinical table and manifest to its patients and lesions."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from lungops.errors import Rejection
+from lungops.settings.cohorts import CohortSettings
+from lungops.sources import manifests
+from lungops.sources.clinical import Value, ValueReader, reconcile
+from lungops.sources.columns import is_identifying
+from lungops.sources.spellings import fold
+from lungops.sources.tables import TEXT_COLUMNS, Row, Table, read_table
+from lungops.sources.vocabulary import standard_value
+
+
+class Lesion(NamedTuple):
+    lesion_id: str
+    patient_id: str
+    name: str | None = None
+    manifest_row: int | None = None
+    reader_ratings: Sequence[float | None] | None = None
+    volume_mm3: float | None = None
+    """None for a lesion that was rejected."""
+
+
+class TableRow(NamedTuple):
+    """What became of one row, or with no number, of a whole table."""
+
+    path: str
+    row_number: int | None
+    patient_id: str | None
+    problem: str | None
+
+
+@dataclass
+class Patient:
+    """A column is in `values` or in `lesion_values`, never in both."""
+
+    values: dict[str, Value] = field(default_factory=dict)
+    lesions: list[Lesion] = field(default_factory=list)
+    lesion_values: dict[str, dict[str, Value]] = field(default_factory=dict)
+    """By column, then by lesion id."""
+
+    def of_lesion(self, lesion_id: str) -> dict[str, Value]:
+        own = {name: values[lesion_id] for name, values in self.lesion_values.items() if lesion_id in values}
+        return self.values | own
+
+
+class CohortRecords:
+    """All that the cohort's tables say. Raises Outage if one of them is absent."""
+
+    def __init__(self, cohort: CohortSettings, patient_ids: Iterable[str], lesions: Iterable[Lesion]) -> None:
+        self.cohort = cohort
+        self.patients: dict[str, Patient] = defaultdict(Patient, {name: Patient() for name in patient_ids})
+        self.columns = set(cohort.from_id)
+        self.rows: list[TableRow] = []
+        self.warnings: list[str] = []
+        self._said: dict[tuple[str, str], dict[str | None, list[Value]]] = defaultdict(lambda: defaultdict(list))
+        for lesion in lesions:
+            self.patients[lesion.patient_id].lesions.append(lesion)
+        self._read(cohort.manifest, manifests.REQUIRED, self._add_manifest)
+        self._read(cohort.clinical, ("patient_id",), self._add_clinical_table)
+        self._add_values_from_ids()
+        for (patient_id, name), said in self._said.items():
+            _settle(self.patients[patient_id], name, said)
+
+    @property
+    def unreadable(self) -> str | None:
+        """Why a table could not be read at all, if one could not."""
+        return next((row.problem for row in self.rows if row.row_number is None), None)
+
+    def _read(self, path: Path | None, required: Sequence[str], add: Callable[[Table], None]) -> None:
+        if path is None:
+            return
+        try:
+            table = read_table(path, required, self.cohort)
+        except Rejection as error:
+            self.rows.append(TableRow(path.name, None, None, str(error)))
+            self.warnings.append(str(error))
+            return
+        if private := [name for name in table.columns if is_identifying(name)]:
+            self.warnings.append(f"{path.name}: {', '.join(private)} would identify a person, and is not stored.")
+        add(table)
+
+    def _add_manifest(self, table: Table) -> None:
+        entries = manifests.manifest_rows(table, self.cohort)
+        reader = ValueReader(table, entries[0].clinical if entries else (), self.cohort)
+        by_patient: dict[str, list[tuple[int, dict[str, Value]]]] = defaultdict(list)
+        for row, entry in zip(table.rows, entries, strict=True):
+            self.rows.append(TableRow(table.path.name, row.number, _trusted_id(row), entry.problem))
+            if patient_id := _trusted_id(row):
+                by_patient[patient_id].append((entry.repeats or entry.row, reader.read(row)))
+        for patient_id, rows in by_patient.items():
+            self._add_manifest_patient(patient_id, rows, names_lesions="lesion_id" in table.columns)
+
+    def _add_manifest_patient(
+        self, patient_id: str, rows: list[tuple[int, dict[str, Value]]], names_lesions: bool
+    ) -> None:
+        """Values belong to their row's lesions, unless the manifest names none and the patient's rows agree."""
+        by_row = defaultdict(list)
+        for lesion in self.patients[patient_id].lesions:
+            by_row[lesion.manifest_row].append(lesion.lesion_id)
+        for name in dict.fromkeys(name for _, values in rows for name in values):
+            cells = [(number, values.get(name, Value())) for number, values in rows]
+            is_shared = not names_lesions and len({value.source_value for _, value in cells}) == 1
+            for number, value in cells:
+                self._say(patient_id, [None] if is_shared else by_row[number], {name: value})
+
+    def _add_clinical_table(self, table: Table) -> None:
+        reader = ValueReader(table, (name for name in table.columns if name not in TEXT_COLUMNS), self.cohort)
+        for row in table.rows:
+            patient_id, problem = self.cohort.full_id(_trusted_id(row) or "") or None, row.problem
+            if patient_id is None:
+                problem = problem or f"Row {row.number} has no patient_id. Fill it in."
+            elif lesion_ids := self._lesions_named(patient_id, row.cells.get("lesion_id", "")):
+                self._say(patient_id, lesion_ids, reader.read(row))
+            else:
+                problem = f"Row {row.number}: the patient has no lesion named '{row.cells['lesion_id']}'."
+            self.rows.append(TableRow(table.path.name, row.number, patient_id, problem))
+
+    def _lesions_named(self, patient_id: str, name: str) -> Sequence[str | None]:
+        """No name stands for the patient as a whole."""
+        lesions = self.patients[patient_id].lesions
+        if not name:
+            return [None]
+        return [one.lesion_id for one in lesions if name == one.lesion_id or fold(name) == fold(one.name or "")]
+
+    def _add_values_from_ids(self) -> None:
+        for name, starts in self.cohort.from_id.items():
+            for patient_id in list(self.patients):
+                for start, text in starts.items():
+                    if patient_id.startswith(self.cohort.full_id(start)):
+                        value = Value(text, standard_value(name, text), origin="the patient id")
+                        self._say(patient_id, [None], {name: value})
+
+    def _say(self, patient_id: str, lesion_ids: Sequence[str | None], values: dict[str, Value]) -> None:
+        self.columns.update(values)
+        for name, value in values.items():
+            for lesion_id in lesion_ids:
+                self._said[patient_id, name][lesion_id].append(value)
+
+
+def _trusted_id(row: Row) -> str | None:
+    """In a row whose cells have shifted, the cell under `patient_id` may be anything, a name too."""
+    return None if row.problem else row.cells["patient_id"] or None
+
+
+def _settle(patient: Patient, name: str, said: dict[str | None, list[Value]]) -> None:
+    shared = said.pop(None, [])
+    if not said:
+        patient.values[name] = reconcile(name, shared)
+        return
+    candidates = {lesion.lesion_id: said.get(lesion.lesion_id, []) + shared for lesion in patient.lesions}
+    patient.lesion_values[name] = {key: reconcile(name, values) for key, values in candidates.items() if values}
