@@ -1,0 +1,1 @@
+"""Great Expectations suites and shift measures. Only `engine` imports Great Expectations."""

@@ -1,0 +1,90 @@
+"""Measuring the variables of two groups of patients, and the suite that judges the effect sizes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from lungops.quality.effects import Effect, Groups, category_effect, feature_effects, number_effect
+from lungops.quality.suite import Check, Suite
+
+N_NAMED = 3
+"""Categories or features that a detail names."""
+
+
+class Sample(NamedTuple):
+    """One group's values, and the patient of each row."""
+
+    patients: Sequence[str]
+    values: np.ndarray
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """One variable's difference from the reference. `effect` is None if there are too few patients to measure it."""
+
+    kind: str
+    variable: str
+    n_patients: int
+    n_reference_patients: int
+    effect: Effect | None
+    detail: str
+    features: dict[str, Effect] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return f"{self.variable} ({self.kind})"
+
+    def verdict(self, passed: bool, threshold: float) -> str:
+        """`passed` is the suite's finding. An effect that passed only because chance could explain it is undecided."""
+        if not passed:
+            return "shifted"
+        return "stable" if self.effect and self.effect.size <= threshold else "too_few"
+
+
+def measure(
+    kind: str, variable: str, reference: Sample, sample: Sample, min_patients: int, features: Sequence[str] = ()
+) -> Measurement:
+    """Compare text as categories, numbers by their distribution, and [row, feature] arrays as sets of `features`."""
+    groups = Groups.of(reference.patients, sample.patients)
+    n_reference, n = map(int, groups.n_patients)
+    head = (kind, variable, n, n_reference)
+    if min(n, n_reference) < min_patients:
+        return Measurement(*head, None, f"{n} patients against {n_reference}; each side needs {min_patients}")
+    values = np.concatenate([reference.values, sample.values])
+    if values.ndim == 2:
+        whole, each = feature_effects(values, groups)
+        effects = dict(zip(features, each, strict=True))
+        return Measurement(*head, whole, _largest(effects), effects)
+    effect, summary = (number_effect, _quartiles) if values.dtype.kind == "f" else (category_effect, _commonest)
+    detail = f"{summary(values, groups.weights[1])} against {summary(values, groups.weights[0])}"
+    return Measurement(*head, effect(values, groups), detail)
+
+
+def shift_suite(title: str, measurements: Sequence[Measurement], threshold: float) -> Suite:
+    """Expect each effect size to stay within the threshold, or within chance where that reaches further."""
+    effects = {measurement.name: measurement.effect for measurement in measurements if measurement.effect}
+    checks = [
+        Check(name, "ExpectColumnMaxToBeBetween", {"column": name, "max_value": max(threshold, effect.noise)}, "Effect")
+        for name, effect in effects.items()
+    ]
+    return Suite(title, [{name: effect.size for name, effect in effects.items()}], checks)
+
+
+def _quartiles(values: np.ndarray, weights: np.ndarray) -> str:
+    quartiles = np.quantile(values, [0.25, 0.5, 0.75], weights=weights, method="inverted_cdf")
+    low, median, high = (f"{float(f'{quartile:.3g}'):,g}" for quartile in quartiles)
+    return f"median {median} (quartiles {low} to {high})"
+
+
+def _commonest(values: np.ndarray, weights: np.ndarray) -> str:
+    names, category = np.unique(values, return_inverse=True)
+    shares = np.bincount(category, weights)
+    commonest = np.argsort(-shares.round(9), kind="stable")[:N_NAMED]
+    return ", ".join(f"{shares[i]:.0%} '{names[i]}'" for i in commonest if shares[i])
+
+
+def _largest(effects: dict[str, Effect]) -> str:
+    largest = sorted(effects, key=lambda name: -effects[name].size)[:N_NAMED]
+    return f"largest of {len(effects):,} features: " + ", ".join(f"{name} {effects[name].size:.2f}" for name in largest)
