@@ -1,7 +1,70 @@
-"""`[sensitivity]`."""
+"""`[sensitivity]`: how the acquisition region is searched for, or which one is pinned."""
 
-from lungops.settings.section import Section
+from dataclasses import replace
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, FiniteFloat, model_validator
+
+from lungops.sensitivity.parameters import BUILT_IN, PAPER_REGION, Parameter
+from lungops.settings.section import Section, suggest
+
+Limits = Annotated[dict[str, FiniteFloat], Field(min_length=1)]
+
+
+class ParameterSettings(Section):
+    """`[sensitivity.define.NAME]`: a parameter of your own, or a change to a built-in one."""
+
+    better: Literal["higher", "lower"] | None = None
+    """Which values give better scans. Required unless the parameter is built in."""
+    scale: FiniteFloat | None = Field(None, gt=0)
+    """The change that counts as one unit of distance, such as 100 for mA. 1 unless the parameter is built in."""
+    thresholds: tuple[FiniteFloat, ...] | None = None
+    """The limits to try, whichever `grid` is chosen."""
 
 
 class SensitivitySettings(Section):
-    pass
+    rule: Literal["default", "paper"] = "default"
+    """`default`: a score test clustered by patient. `paper`: the mixed model's Wald test and HQ against BLIND."""
+    grid: Literal["paper", "adaptive"] = "paper"
+    """`paper`: its thresholds, for the three parameters that have them. `adaptive`: bins taken from the data."""
+    parameters: tuple[str, ...] = Field(tuple(PAPER_REGION), min_length=1)
+    """Numeric columns of `scans` to search. Also built in: `kvp`, `ctdi_vol_mgy` and `pixel_spacing_mm`."""
+    define: dict[str, ParameterSettings] = Field(default_factory=dict)
+    """The direction, scale and thresholds of parameters, by name."""
+    min_patients: int = Field(10, ge=2)
+    """The fewest patients on each side of a split, and the fewest cases in an adaptive bin."""
+    min_known_share: float = Field(0.5, ge=0, le=1)
+    """A parameter is searched if this share of the cases has it together with the better-known parameters."""
+    alpha: float = Field(0.05, gt=0, lt=1)
+    """A split is significant where its Benjamini-Hochberg p is below this."""
+    pin: dict[str, Literal["paper"] | Limits] = Field(default_factory=dict)
+    """For a task, the region to flag by in place of the learned one: `"paper"`, or `{ slice_thickness_mm = 2 }`."""
+
+    @model_validator(mode="after")
+    def _check_parameters(self) -> Self:
+        for name, definition in self.define.items():
+            if name not in BUILT_IN and definition.better is None:
+                raise ValueError(f'define.{name} needs better = "higher" or "lower"')
+        known = {*BUILT_IN, *self.define}
+        for name in self.used_names:
+            if name not in known:
+                raise ValueError(
+                    f"unknown parameter '{name}'. {suggest(name, known)} A parameter of your own needs its direction."
+                )
+        return self
+
+    @property
+    def used_names(self) -> list[str]:
+        """The parameters that are searched or pinned."""
+        return list(dict.fromkeys([*self.parameters, *(name for task in self.pin for name in self.pinned(task))]))
+
+    def pinned(self, task: str) -> dict[str, float]:
+        """Return the limits pinned for the task, which are empty if its region is learned."""
+        pin = self.pin.get(task, {})
+        return dict(PAPER_REGION if isinstance(pin, str) else pin)
+
+    def parameter(self, name: str) -> Parameter:
+        parameter = BUILT_IN.get(name) or Parameter(name, name, "", "lower")
+        if self.grid == "adaptive":
+            parameter = replace(parameter, thresholds=())
+        return replace(parameter, **self.define.get(name, ParameterSettings()).model_dump(exclude_none=True))

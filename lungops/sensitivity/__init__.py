@@ -1,0 +1,1 @@
+"""Learning from models' errors which acquisition settings they can be trusted on."""

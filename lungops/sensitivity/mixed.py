@@ -1,0 +1,204 @@
+"""The paper's models of failure against one covariate: the quality Q (1 outside the region), or the distance.
+
+| Equation | Covariate | Function          | Model                                        |
+| 2        | Q         | `fit_pooled`      | covariate                                    |
+| 3, 10    | Q, d      | `fit_population`  | covariate + (1 | method) + (1 | patient)     |
+| 5, 8     | Q, d      | `fit_per_method`  | covariate * method + (1 | patient)           |
+
+A patient's lesions share one random intercept. Missing outcomes are left out of the likelihood.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from scipy.special import logit, xlogy
+
+from lungops.sensitivity.laplace import Cells
+from lungops.sensitivity.likelihood import Maxima, maximise
+from lungops.sensitivity.study import Study
+
+RUNAWAY_SD = 5.0
+"""Beyond this case deviation most patients fail always or never, and the Laplace fit and its Wald test mislead."""
+ZERO_SD = 1e-3
+FEW_METHODS = 5
+START_SDS = (1.5, 0.4)
+CHUNK_CELLS = 40_000
+"""Fits are made together until their arrays would outgrow the processor's cache."""
+
+Status = Literal["fitted", "too_few_methods", "separation", "runaway", "not_converged"]
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """Unless the status is `fitted`, there are no coefficients, and the note says why."""
+
+    status: Status
+    note: str = ""
+    coefficients: np.ndarray | None = None
+    """NaN for a term that separation leaves without an estimate."""
+    covariance: np.ndarray | None = None
+    sd_case: float | None = None
+    sd_method: float | None = None
+    log_likelihood: float | None = None
+
+
+ONE_METHOD = Fit("too_few_methods", "one method cannot tell a hard case from chance; equation 2 applies")
+SEPARATED = Fit("separation", "the covariate separates failures from successes, so the odds ratio is not finite")
+
+
+def fit_pooled(study: Study, outside: np.ndarray) -> Fit:
+    """Fit equation 2, which takes all outcomes as independent."""
+    if _is_separated(outside, study.failed):
+        return SEPARATED
+    failures, trials = (counts[0] for counts in _side_counts(study, outside[None]))
+    rate = failures / trials
+    to_terms = np.array([[1, 0], [-1, 1]])
+    covariance = to_terms / (failures * (1 - rate)) @ to_terms.T
+    log_likelihood = (xlogy(failures, rate) + xlogy(trials - failures, 1 - rate)).sum()
+    note = "its errors are too small wherever a patient has several outcomes" * bool(trials.sum() > study.n_patients)
+    return Fit("fitted", note, to_terms @ logit(rate), covariance, log_likelihood=log_likelihood)
+
+
+def fit_population(study: Study, covariates: np.ndarray) -> list[Fit]:
+    """Fit equation 3 or 10 to each row of `covariates` (fit, case). The terms are the intercept and the slope."""
+    if len(study.methods) == 1:
+        return [ONE_METHOD] * len(covariates)
+    fits = [SEPARATED] * len(covariates)
+    shares = study.shares[:, None]
+    waiting = [number for number, covariate in enumerate(covariates) if not _is_separated(covariate, shares)]
+    trials = np.isfinite(study.failed).astype(float)
+    failures = np.nan_to_num(study.failed)
+    sds, n_together = START_SDS, 1
+    while waiting:
+        numbers, waiting = waiting[:n_together], waiting[n_together:]
+        cells = _stack([_merge_patients(study, covariates[number], failures, trials) for number in numbers])
+        maxima = maximise(cells, _start(study, covariates[numbers], sds[0]), sds)
+        for place, number in enumerate(numbers):
+            fits[number] = _judge(maxima, place, _method_notes(maxima.sds[place, 1], len(study.methods)))
+        sds = tuple(np.clip(np.median(maxima.sds, axis=0), 0.1, RUNAWAY_SD))
+        n_together = max(1, CHUNK_CELLS // cells.trials[0].size)
+    return fits
+
+
+def fit_per_method(study: Study, covariate: np.ndarray) -> Fit:
+    """Fit equation 5 (a boolean covariate) or 8.
+
+    The terms are two for each method in turn: its logit inside and outside, or its intercept and slope. Outcomes
+    whose term has no finite estimate are left out, which is the limit of the likelihood, and that term is NaN.
+    """
+    if len(study.methods) == 1:
+        return ONE_METHOD
+    is_factor = covariate.dtype == bool
+    estimable = np.array([_estimable_terms(covariate, outcomes) for outcomes in study.failed.T])
+    trials = np.isfinite(study.failed) & estimable.T[covariate.astype(int) if is_factor else 0]
+    if not (trials.sum(axis=1) > 1).any():
+        return SEPARATED
+    cells = _stack([_merge_patients(study, covariate, np.where(trials, study.failed, 0), trials.astype(float))])
+    to_terms = np.array([[1, 0], [-1, 1]]) if is_factor else np.eye(2)
+    kept = estimable.ravel()
+    cells = cells._replace(
+        case_terms=np.tile(cells.case_terms @ to_terms, len(study.methods))[..., kept],
+        method_terms=np.eye(len(study.methods)).repeat(2, axis=1)[:, kept],
+    )
+    start = np.linalg.solve(to_terms, _start(study, covariate[None], START_SDS[0])[0])
+    maxima = maximise(cells, np.tile(start, len(study.methods))[None, kept], (START_SDS[0], 0))
+
+    coefficients, covariance = np.full(len(kept), np.nan), np.full((len(kept), len(kept)), np.nan)
+    coefficients[kept], covariance[np.ix_(kept, kept)] = maxima.coefficients[0], maxima.covariance[0]
+    separated = [method for method, terms in zip(study.methods, estimable, strict=True) if not terms.all()]
+    notes = [f"separation leaves some odds ratios undefined for {', '.join(separated)}"] if separated else []
+    return _judge(maxima._replace(coefficients=coefficients[None], covariance=covariance[None]), 0, notes, False)
+
+
+def _judge(maxima: Maxima, place: int, notes: list[str], has_method_effect: bool = True) -> Fit:
+    sd_case, sd_method = (0.0 if sd < ZERO_SD else float(sd) for sd in maxima.sds[place])
+    if sd_case > RUNAWAY_SD:
+        note = f"the methods fail on the same patients, so the case deviation ran to {sd_case:.1f}"
+        return Fit("runaway", note, sd_case=sd_case)
+    if not maxima.converged[place]:
+        return Fit("not_converged", "the likelihood has no clear maximum")
+    return Fit(
+        "fitted",
+        "; ".join(["the case variance is zero"] * (sd_case == 0) + notes),
+        maxima.coefficients[place],
+        maxima.covariance[place],
+        sd_case,
+        sd_method if has_method_effect else None,
+        float(maxima.log_likelihood[place]),
+    )
+
+
+def _method_notes(sd_method: float, n_methods: int) -> list[str]:
+    few = f"{n_methods} methods are too few to speak for a family of methods"
+    return ["the method variance is zero"] * bool(sd_method < ZERO_SD) + [few] * (n_methods < FEW_METHODS)
+
+
+def _is_separated(covariate: np.ndarray, shares: np.ndarray) -> bool:
+    """Whether the covariate's values among failures and among successes overlap in at most a point."""
+    failing, passing = covariate[(shares > 0).any(axis=1)], covariate[(shares < 1).any(axis=1)]
+    return not (len(failing) and len(passing) and failing.min() < passing.max() and passing.min() < failing.max())
+
+
+def _estimable_terms(covariate: np.ndarray, outcomes: np.ndarray) -> list[bool]:
+    if covariate.dtype == bool:
+        return [bool((side == 0).any() and (side == 1).any()) for side in (outcomes[~covariate], outcomes[covariate])]
+    return [not _is_separated(covariate, outcomes[:, None])] * 2
+
+
+def _side_counts(study: Study, outside: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    sides = np.stack([~outside, outside], axis=1)
+    return sides @ np.nansum(study.failed, axis=1), sides @ np.isfinite(study.failed).sum(axis=1)
+
+
+def _start(study: Study, covariates: np.ndarray, sd_case: float) -> np.ndarray:
+    """Return (fit, 2): the population-averaged logits, stretched to the scale of the conditional ones."""
+    start = np.tile([logit(study.shares.mean()), 0], (len(covariates), 1))
+    if covariates.dtype == bool:
+        failures, trials = _side_counts(study, covariates)
+        start = np.diff(logit((failures + 0.5) / (trials + 1)), prepend=0)
+    return start * np.sqrt(1 + 0.346 * sd_case**2)
+
+
+def _merge_patients(
+    study: Study, covariate: np.ndarray, failures: np.ndarray, trials: np.ndarray
+) -> tuple[np.ndarray, ...]:
+    """Return failures, trials, weights and covariate values, with one case for all patients of the same likelihood.
+
+    Patients with equal covariates, equal trials and equally many failures have the same random effect, whichever
+    methods failed on them.
+    """
+    values, codes = np.unique(covariate, return_inverse=True)
+    pairs, rows = np.unique(study.patients * len(values) + codes, return_inverse=True)
+    owners = pairs // len(values)
+    slots = (np.arange(len(pairs)) - np.searchsorted(owners, owners))[rows]
+    shape = (study.n_patients, slots.max() + 1)
+    settings = np.zeros(shape)
+    settings[study.patients, slots] = covariate
+    counts = _sum_rows(np.hstack([failures, trials]), study.patients * shape[1] + slots, settings.size)
+    failures, trials = np.split(counts.reshape(*shape, -1), 2, axis=2)
+
+    keys = np.column_stack([failures.sum(axis=(1, 2)), settings, trials.reshape(shape[0], -1)])
+    _, first, groups, weights = np.unique(keys.view(f"V{keys[0].nbytes}").ravel(), True, True, True)
+    mean_failures = _sum_rows(failures.reshape(shape[0], -1), groups, len(first)) / weights[:, None]
+    return mean_failures.reshape(trials[first].shape), trials[first], weights, settings[first]
+
+
+def _sum_rows(rows: np.ndarray, groups: np.ndarray, n_groups: int) -> np.ndarray:
+    width = rows.shape[1]
+    places = groups[:, None] * width + np.arange(width)
+    return np.bincount(places.ravel(), rows.ravel(), n_groups * width).reshape(n_groups, width)
+
+
+def _stack(merged: list[tuple[np.ndarray, ...]]) -> Cells:
+    """Pad the fits' arrays with empty cases and slots to one size. The terms are an intercept and a slope."""
+    stacked = []
+    for arrays in zip(*merged, strict=True):
+        stacked.append(np.zeros((len(arrays), *np.max([array.shape for array in arrays], axis=0))))
+        for padded, array in zip(stacked[-1], arrays, strict=True):
+            padded[tuple(map(slice, array.shape))] = array
+    failures, trials, weights, settings = stacked
+    terms = np.stack([np.ones_like(settings), settings], axis=3)
+    return Cells(failures, trials, weights, terms, np.ones((trials.shape[3], 2)))
