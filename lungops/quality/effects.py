@@ -11,12 +11,14 @@ from dataclasses import dataclass
 import numpy as np
 
 CUTS = np.array([0.2, 0.4, 0.6, 0.8])
-"""Numbers are binned in fifths."""
+"""Numbers are binned in fifths of all patients. Bins that looked at who is in which group would raise false alarms."""
 RARE_SHARE = 0.05
-"""Rarer categories are merged."""
+"""Categories with less of all patients are merged."""
 FALSE_ALARM_RATE = 0.001
-CHUNK_VALUES = 2_000_000
-MAX_CORRELATED_FEATURES = 256
+ROUNDING = 1e-9
+"""A smaller share is 0."""
+CHUNK_VALUES = 200_000
+MAX_CORRELATED_FEATURES = 128
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,10 @@ class Effect:
     size: float
     noise: float
 
+    def limit(self, threshold: float) -> float:
+        """The largest size that is no shift: the threshold, or chance where that reaches further."""
+        return max(threshold, self.noise)
+
 
 @dataclass(frozen=True)
 class Groups:
@@ -34,54 +40,42 @@ class Groups:
     Attributes:
         weights: [group, row], each summing to 1. A patient counts once, however many scans or lesions they have.
         n_patients: For each group.
+        first_rows: One row of each patient.
     """
 
     weights: np.ndarray
     n_patients: np.ndarray
+    first_rows: np.ndarray
 
     @classmethod
     def of(cls, reference_patients: Sequence[str], patients: Sequence[str]) -> "Groups":
         split = len(reference_patients)
-        weights, n_patients = np.zeros((2, split + len(patients))), np.zeros(2)
-        for group, (rows, ids) in enumerate([(slice(split), reference_patients), (slice(split, None), patients)]):
-            _, patient, n_rows = np.unique(ids, return_inverse=True, return_counts=True)
-            n_patients[group] = len(n_rows)
-            weights[group, rows] = 1 / (n_rows[patient] * len(n_rows))
-        return cls(weights, n_patients)
+        weights, first_rows = np.zeros((2, split + len(patients))), []
+        for group, (start, ids) in enumerate([(0, reference_patients), (split, patients)]):
+            _, first, patient, n_rows = np.unique(ids, return_index=True, return_inverse=True, return_counts=True)
+            weights[group, start : start + len(ids)] = 1 / (n_rows[patient] * len(n_rows))
+            first_rows.append(start + first)
+        return cls(weights, np.array([len(rows) for rows in first_rows]), np.concatenate(first_rows))
 
     @property
     def precision(self) -> float:
         return float(self.n_patients.prod() / self.n_patients.sum())
 
-
-@dataclass(frozen=True)
-class _Distances:
-    """For each variable: its squared distance, degrees of freedom, and how much sparse cells inflate the distance."""
-
-    squared: np.ndarray
-    freedom: np.ndarray
-    inflation: np.ndarray
-
-    def effect(self, groups: Groups, which: int | slice, n_independent: float = 1) -> Effect:
-        from scipy.special import chdtri
-
-        squared, freedom, inflation = (float(np.mean(v[which])) for v in (self.squared, self.freedom, self.inflation))
-        extreme = inflation * chdtri(max(freedom, 1) * n_independent, FALSE_ALARM_RATE) / n_independent
-        net = np.maximum(np.array([squared * groups.precision, extreme]) - freedom, 0) / groups.precision
-        return Effect(*np.sqrt(net).round(3).tolist())
+    def pooled(self, shares: np.ndarray) -> np.ndarray:
+        """Turn shares by [group, ...] into shares of all patients."""
+        return np.average(shares, axis=0, weights=self.n_patients)
 
 
 def category_effect(values: np.ndarray, groups: Groups) -> Effect:
     _, category = np.unique(values, return_inverse=True)
     shares = np.array([np.bincount(category, weights) for weights in groups.weights])
-    rare = shares.mean(axis=0) < RARE_SHARE
+    rare = groups.pooled(shares) < RARE_SHARE - ROUNDING
     merged = np.column_stack([shares[:, ~rare], shares[:, rare].sum(axis=1)])
-    return _distances(merged[:, :, None], groups).effect(groups, 0)
+    return _effects(_distances(merged[:, :, None], groups), groups)[0]
 
 
 def number_effect(values: np.ndarray, groups: Groups) -> Effect:
-    bins = _bins(values[:, None], groups)
-    return _distances(_shares(bins, groups), groups).effect(groups, 0)
+    return _effects(_distances(_binned_shares(values[:, None], groups), groups), groups)[0]
 
 
 def feature_effects(values: np.ndarray, groups: Groups) -> tuple[Effect, list[Effect]]:
@@ -89,46 +83,63 @@ def feature_effects(values: np.ndarray, groups: Groups) -> tuple[Effect, list[Ef
 
     NaN, a feature that is undefined for a lesion, counts as larger than any number.
     """
-    n_chunks = min(values.shape[1], values.size // CHUNK_VALUES + 1)
-    chunks = [_bins(chunk, groups) for chunk in np.array_split(values, n_chunks, axis=1)]
-    distances = _distances(np.concatenate([_shares(bins, groups) for bins in chunks], axis=2), groups)
-    whole = distances.effect(groups, slice(None), _n_independent(np.hstack(chunks)))
-    return whole, [distances.effect(groups, feature) for feature in range(values.shape[1])]
+    chunks = np.array_split(values, min(values.shape[1], values.size // CHUNK_VALUES + 1), axis=1)
+    distances = _distances(np.concatenate([_binned_shares(chunk, groups) for chunk in chunks], axis=2), groups)
+    whole = _effects(distances.mean(axis=1, keepdims=True), groups, _n_independent(values, groups))[0]
+    return whole, _effects(distances, groups)
 
 
-def _bins(values: np.ndarray, groups: Groups) -> np.ndarray:
-    """Number each value's fifth of its column. Equal values stay together, on the side that is nearer the cut."""
-    values = np.where(np.isnan(values), np.inf, values)
-    pooled = groups.weights.mean(axis=0)
-    edges = np.quantile(values, CUTS, axis=0, weights=pooled, method="inverted_cdf")
-    bins = np.zeros(values.shape, np.int8)
-    for cut, edge in zip(CUTS, edges, strict=True):
-        above, on = values > edge, values == edge
-        bins += above | (on & (pooled @ above + pooled @ on / 2 < 1 - cut))
-    return bins
-
-
-def _shares(bins: np.ndarray, groups: Groups) -> np.ndarray:
+def _binned_shares(values: np.ndarray, groups: Groups) -> np.ndarray:
     """Return [group, bin, variable]."""
-    return np.stack([groups.weights @ (bins == number) for number in range(len(CUTS) + 1)], axis=1)
+    columns, edges = _columns_and_edges(values, groups)
+    above = np.stack([groups.weights @ (columns > edge).astype(float).T for edge in edges], axis=1)
+    shares = -np.diff(above, axis=1, prepend=1, append=0)
+    return np.where(shares > ROUNDING, shares, 0)
 
 
-def _distances(shares: np.ndarray, groups: Groups) -> _Distances:
+def _columns_and_edges(values: np.ndarray, groups: Groups) -> tuple[np.ndarray, np.ndarray]:
+    """Return the values as [variable, row], and the upper edges of the bins as [cut, variable, 1].
+
+    Equal values stay together, on the side of a cut that most of them are on.
+    """
+    columns = np.fmin(values.T, np.finfo(float).max, order="C")
+    ordered = columns.take(groups.first_rows, axis=1)
+    ordered.sort()
+    edges = []
+    for rank in CUTS * ordered.shape[1]:
+        edge = ordered[:, int(rank), None]
+        first = (ordered >= edge).argmax(axis=1)
+        end = ordered.shape[1] - (ordered <= edge)[:, ::-1].argmax(axis=1)
+        edges.append(np.where((first + end > 2 * rank)[:, None], np.nextafter(edge, -np.inf), edge))
+    return columns, np.array(edges)
+
+
+def _distances(shares: np.ndarray, groups: Groups) -> np.ndarray:
+    """Return three rows by variable: squared distance, degrees of freedom, and inflation by sparse cells."""
     squared = (2 * np.arccos(np.minimum(np.sqrt(shares[0] * shares[1]).sum(axis=0), 1))) ** 2
-    pooled = np.average(shares, axis=0, weights=groups.n_patients)
+    pooled = groups.pooled(shares)
     # An empty cell exaggerates the distance but not Pearson's statistic, so both must be beyond chance.
     pearson = _ratio((shares[0] - shares[1]) ** 2, pooled).sum(axis=0)
-    return _Distances(squared, (pooled > 0).sum(axis=0) - 1, np.maximum(_ratio(squared, pearson), 1))
+    return np.array([squared, (pooled > 0).sum(axis=0) - 1, np.maximum(_ratio(squared, pearson), 1)])
+
+
+def _effects(distances: np.ndarray, groups: Groups, n_independent: float = 1) -> list[Effect]:
+    from scipy.special import chdtri
+
+    squared, freedom, inflation = distances
+    kinds, kind = np.unique(np.maximum(freedom, 1), return_inverse=True)
+    extreme = inflation * chdtri(kinds * n_independent, FALSE_ALARM_RATE)[kind] / n_independent
+    net = np.maximum(np.array([squared * groups.precision, extreme]) - freedom, 0) / groups.precision
+    return [Effect(size, noise) for size, noise in np.sqrt(net).round(3).T.tolist()]
 
 
 def _ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
-    return np.divide(numerator, denominator, out=np.zeros_like(numerator), where=denominator > 1e-9)
+    return np.divide(numerator, denominator, out=np.zeros_like(numerator), where=denominator > ROUNDING)
 
 
-def _n_independent(bins: np.ndarray) -> float:
+def _n_independent(values: np.ndarray, groups: Groups) -> float:
     """How many unrelated features would make their mean as steady as these correlated ones do."""
-    varied = bins[:, bins.min(axis=0) < bins.max(axis=0)]
-    if varied.shape[1] < 2:
-        return 1
-    sample = varied[:, :: varied.shape[1] // MAX_CORRELATED_FEATURES + 1]
-    return float(1 / np.mean(np.corrcoef(sample, rowvar=False) ** 2))
+    columns, edges = _columns_and_edges(values[:, :: values.shape[1] // MAX_CORRELATED_FEATURES + 1], groups)
+    bins = (columns > edges).sum(axis=0, dtype=np.int8)
+    varied = bins[bins.min(axis=1) < bins.max(axis=1)]
+    return float(1 / np.mean(np.corrcoef(varied) ** 2)) if len(varied) > 1 else 1

@@ -63,10 +63,10 @@ def measure(
 
 
 def shift_suite(title: str, measurements: Sequence[Measurement], threshold: float) -> Suite:
-    """Expect each effect size to stay within the threshold, or within chance where that reaches further."""
+    """Expect each effect size that could be measured to stay within its limit."""
     effects = {measurement.name: measurement.effect for measurement in measurements if measurement.effect}
     checks = [
-        Check(name, "ExpectColumnMaxToBeBetween", {"column": name, "max_value": max(threshold, effect.noise)}, "Effect")
+        Check(name, "ExpectColumnMaxToBeBetween", {"column": name, "max_value": effect.limit(threshold)}, "Effect")
         for name, effect in effects.items()
     ]
     return Suite(title, [{name: effect.size for name, effect in effects.items()}], checks)

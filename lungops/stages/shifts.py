@@ -1,8 +1,8 @@
 """Shifts against the training cohorts: in labels and acquisition at validation, and in features after extraction."""
 
-from collections import defaultdict
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,7 +20,8 @@ SELECT * FROM (
     SELECT cohort, patient_id, scan_id, 'acquisition' AS kind, v.*
     FROM scan, LATERAL (VALUES
         {", ".join(f"('{name}', to_char({name}, '9.99EEEE')::float8, NULL)" for name in PLAUSIBLE_RANGES)},
-        ('kernel', NULL, upper(kernel)), ('manufacturer', NULL, upper(manufacturer))
+        ('kernel', NULL, upper(kernel)), ('manufacturer', NULL, upper(manufacturer)),
+        ('scanner_model', NULL, upper(scanner_model)), ('has_contrast', NULL, has_contrast::text)
     ) v (variable, number, category)
     WHERE status = 'ready'
     UNION ALL
@@ -43,36 +44,56 @@ FEATURE_INPUTS = """SELECT cohort, patient_id, lesion_id, feature_set, recipe, i
 WHERE reason IS NULL"""
 
 
-def refresh(night: Night) -> None:
-    """Compare labels, lesions and acquisition values wherever either side has changed."""
-    regressions = [task.name for task in night.settings.tasks.values() if task.kind == "regression"]
-    shifts = _Family(night, "shifts", _fingerprints(night, OBSERVATIONS, regressions=regressions))
-    night.count(reused=len(shifts.digests) - len(shifts.pending))
-    if not shifts.pending:
-        return
-    variables = defaultdict(list)
-    for row in night.db.rows(f"{OBSERVATIONS} ORDER BY patient_id, number, category", regressions=regressions):
-        variables[row.kind, row.variable].append(row)
-    for (kind, variable), rows in sorted(variables.items()):
-        shifts.compare(
-            kind, variable, rows, np.array([row.number if row.category is None else row.category for row in rows])
+class Variable(NamedTuple):
+    """One variable's values in all cohorts. Each of `rows` has cohort, patient_id and scan_id."""
+
+    kind: str
+    name: str
+    rows: Sequence[Any]
+    values: np.ndarray
+    features: Sequence[str] = ()
+
+    def measure(self, comparison: Comparison, min_patients: int) -> Measurement:
+        reference, sample = (
+            Sample([self.rows[i].patient_id for i in side], self.values[side]) for side in comparison.split(self.rows)
         )
-    shifts.judge()
-    night.count(computed=len(shifts.pending))
+        return measure(self.kind, self.name, reference, sample, min_patients, self.features)
+
+
+def refresh(night: Night) -> None:
+    """Compare labels, clinical values, lesions and acquisition values wherever either side has changed."""
+    fingerprints = _fingerprints(night, OBSERVATIONS, regressions=_regressions(night))
+    comparisons = {comparison.title: comparison for comparison in plan_comparisons(night)}
+    computed, reused = _refresh(night, "shifts", comparisons, fingerprints, observed_variables(night))
+    night.count(computed=computed, reused=reused)
 
 
 def refresh_features(night: Night) -> None:
-    """Compare each feature set wherever either side has changed. One set is in memory at a time."""
-    shifts = _Family(night, "feature_shifts", _fingerprints(night, FEATURE_INPUTS), suffix=", features")
-    if shifts.pending:
-        lesions = {
-            row.lesion_id: row for row in night.db.rows("SELECT lesion_id, cohort, patient_id, scan_id FROM lesion")
-        }
-        for name in night.db.column("SELECT feature_set FROM feature_set ORDER BY feature_set"):
-            table = load_features(night, name)
-            shifts.compare("features", name, [lesions[key] for key in table.lesion_ids], table.values, table.names)
-        shifts.judge()
+    """Compare each feature set wherever either side has changed."""
+    comparisons = {f"{comparison.title}, features": comparison for comparison in plan_comparisons(night)}
+    _refresh(night, "feature_shifts", comparisons, _fingerprints(night, FEATURE_INPUTS), feature_variables(night))
     suites.publish_data_docs(night)
+
+
+def observed_variables(night: Night) -> Iterator[Variable]:
+    query = f"{OBSERVATIONS} ORDER BY kind, variable, patient_id, number, category"
+    observations = night.db.rows(query, regressions=_regressions(night))
+    for (kind, name), group in groupby(observations, key=lambda row: (row.kind, row.variable)):
+        rows = list(group)
+        values = [row.number if row.category is None else row.category for row in rows]
+        yield Variable(kind, name, rows, np.array(values))
+
+
+def feature_variables(night: Night) -> Iterator[Variable]:
+    """Load one feature set at a time."""
+    lesions = {row.lesion_id: row for row in night.db.rows("SELECT lesion_id, cohort, patient_id, scan_id FROM lesion")}
+    for name in night.db.column("SELECT feature_set FROM feature_set ORDER BY feature_set"):
+        table = load_features(night, name)
+        yield Variable("features", name, [lesions[key] for key in table.lesion_ids], table.values, table.names)
+
+
+def _regressions(night: Night) -> list[str]:
+    return [task.name for task in night.settings.tasks.values() if task.kind == "regression"]
 
 
 def _fingerprints(night: Night, query: str, **values: Any) -> dict[str, str]:
@@ -81,61 +102,52 @@ def _fingerprints(night: Night, query: str, **values: Any) -> dict[str, str]:
     return dict(night.db.rows(summed, **values))
 
 
-class _Family:
-    """The outdated comparisons of one family of suites, while their variables are measured one by one."""
+def _refresh(
+    night: Night,
+    family: str,
+    comparisons: dict[str, Comparison],
+    fingerprints: dict[str, str],
+    variables: Iterator[Variable],
+) -> tuple[int, int]:
+    """Return the numbers of suites run and kept. `variables` is read only if one must run."""
+    quality = night.settings.quality
+    limits = (suites.VERSION, quality.shift_threshold, quality.min_shift_patients)
+    digests = {
+        title: digest(limits, fingerprints[one.cohort], fingerprints[one.reference], one.run_id, sorted(one.scan_ids))
+        for title, one in comparisons.items()
+        if {one.cohort, one.reference} <= fingerprints.keys()
+    }
+    pending: dict[str, list[Measurement]] = {title: [] for title in suites.outdated(night, family, digests)}
+    for variable in variables if pending else ():
+        for title, measurements in pending.items():
+            measured = variable.measure(comparisons[title], quality.min_shift_patients)
+            if measured.n_reference_patients:
+                measurements.append(measured)
+    for title, measurements in pending.items():
+        html, tables = _judge(night, title, comparisons[title], measurements)
+        suites.save(night, family, title, digests[title], html, **tables)
+    return len(pending), len(digests) - len(pending)
 
-    def __init__(self, night: Night, family: str, fingerprints: dict[str, str], suffix: str = "") -> None:
-        self.night, self.family, self.quality = night, family, night.settings.quality
-        comparisons = {
-            comparison.title + suffix: comparison
-            for comparison in plan_comparisons(night)
-            if comparison.cohort in fingerprints and comparison.reference in fingerprints
-        }
-        limits = (suites.VERSION, self.quality.shift_threshold, self.quality.min_shift_patients)
-        self.digests = {
-            title: digest(limits, fingerprints[c.cohort], fingerprints[c.reference], c.run_id, sorted(c.scan_ids))
-            for title, c in comparisons.items()
-        }
-        self.pending = {title: comparisons[title] for title in suites.outdated(night, family, self.digests)}
-        self.measurements: dict[str, list[Measurement]] = defaultdict(list)
 
-    def compare(
-        self, kind: str, variable: str, rows: Sequence[Any], values: np.ndarray, features: Sequence[str] = ()
-    ) -> None:
-        """Measure a variable in each comparison whose reference has it."""
-        for title, comparison in self.pending.items():
-            reference, sample = (
-                Sample([rows[i].patient_id for i in side], values[side]) for side in comparison.split(rows)
-            )
-            if reference.patients:
-                measured = measure(kind, variable, reference, sample, self.quality.min_shift_patients, features)
-                self.measurements[title].append(measured)
-
-    def judge(self) -> None:
-        for title, comparison in self.pending.items():
-            self._judge(title, comparison, self.measurements[title])
-
-    def _judge(self, title: str, comparison: Comparison, measurements: list[Measurement]) -> None:
-        threshold = self.quality.shift_threshold
-        validation = suites.run_suite(shift_suite(title, measurements, threshold))
-        failed = [finding.check.name for finding in validation.findings if not finding.passed]
-        if failed and comparison.run_id == self.night.run_id:
-            self.night.notice(title, f"Shifted: {', '.join(failed)}. The view `shifts` has the values.")
-        radiomics = self.night.db.column("SELECT feature_set FROM feature_set WHERE kind = 'radiomics'")
-        suites.save(
-            self.night,
-            self.family,
-            title,
-            self.digests[title],
-            validation.html,
-            shift=[_shift_row(comparison, m, m.verdict(m.name not in failed, threshold)) for m in measurements],
-            feature_shift=[
-                {"feature_set": m.variable, "feature": name, "effect_size": effect.size, "noise": effect.noise}
-                for m in measurements
-                if m.variable in radiomics
-                for name, effect in m.features.items()
-            ],
-        )
+def _judge(
+    night: Night, title: str, comparison: Comparison, measurements: list[Measurement]
+) -> tuple[str, dict[str, list[dict[str, Any]]]]:
+    """Run the suite, and return its Data Docs and its rows by table."""
+    threshold = night.settings.quality.shift_threshold
+    validation = suites.run_suite(shift_suite(title, measurements, threshold))
+    failed = [finding.check.name for finding in validation.findings if not finding.passed]
+    if failed and comparison.run_id == night.run_id:
+        night.notice(title, f"Shifted: {', '.join(failed)}. The view `shifts` has the values.")
+    radiomics = night.db.column("SELECT feature_set FROM feature_set WHERE kind = 'radiomics'")
+    return validation.html, {
+        "shift": [_shift_row(comparison, one, one.verdict(one.name not in failed, threshold)) for one in measurements],
+        "feature_shift": [
+            {"feature_set": one.variable, "feature": name, "effect_size": effect.size, "noise": effect.noise}
+            for one in measurements
+            if one.variable in radiomics
+            for name, effect in one.features.items()
+        ],
+    }
 
 
 def _shift_row(comparison: Comparison, measurement: Measurement, verdict: str) -> dict[str, Any]:

@@ -9,7 +9,9 @@ import numpy as np
 import pytest
 
 from lungops.errors import LungopsError
+from lungops.reporting.page import render_page
 from lungops.stages import shifts
+from lungops.stages.reports.quality import report_sections
 from lungops.stages.runner import check_gates, run_stage
 
 COHORTS = """
@@ -302,3 +304,25 @@ def test_data_docs_load_nothing_and_keep_text_as_text(night):
     assert not page.tags & {"b", "script", "link", "img"}
     assert {address[0] for address in page.addresses} == {"#"}
     assert "://" not in html and "url(" not in html
+
+
+def test_the_report_names_closed_gates_and_shifts(night):
+    assert "Nothing has been validated" in render_page("Report", report_sections(night))
+    add_patients(night, "a", 30, labels=(1,))
+    add_patients(night, "b", 30, kernel="<B>")
+    run_stage(night, "validate")
+    checks, shifted = report_sections(night)
+    assert "Training of malignancy is stopped" in checks.text
+    assert list(checks.tables[0].loc[0, ["check", "blocks"]]) == ["both_classes", True]
+    assert list(shifted.tables[0].variable) == ["kernel", "malignancy"]
+    assert "100% '<B>'" in Page(render_page("Report", [checks, shifted])).text
+
+
+def test_faulty_table_values_are_a_warning(night):
+    add_patients(night, "a", 20)
+    values = [("P000", "61", None), ("P001", None, "'610' is not between 0 and 120.")]
+    rows = [{"cohort": "a", "patient_id": p, "name": "age", "value": v, "problem": why} for p, v, why in values]
+    night.db.insert("clinical_value", rows)
+    run_stage(night, "validate")
+    check_gates(night)
+    assert "1 of 2. P001 ('610' is not between" in failures(night)["a", "valid_table_values"].detail
