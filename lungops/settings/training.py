@@ -1,11 +1,67 @@
 """`[heads]` and `[training]`."""
 
-from lungops.settings.section import Section
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, field_validator
+
+from lungops.modeling.heads import HEADS
+from lungops.settings.section import Section, suggest
+
+PositiveNumber = Annotated[float, Field(gt=0, allow_inf_nan=False, strict=True)]
 
 
 class HeadSettings(Section):
     use: tuple[str, ...] = ("logistic", "random-forest", "catboost")
+    """The heads to fit to each feature set: logistic, ridge, random-forest, xgboost, catboost, tabpfn, tabicl,
+    slice-linear. A head is skipped for tasks and feature sets of the wrong kind."""
+    options: dict[str, dict[str, PositiveNumber]] = Field(default_factory=dict)
+    """Changes to a head's settings, such as `catboost = { border_count = 254 }`."""
+
+    @field_validator("use")
+    @classmethod
+    def _check_use(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        for name in names:
+            _check_head(name)
+        return tuple(dict.fromkeys(names))
+
+    @field_validator("options")
+    @classmethod
+    def _check_options(cls, options: dict[str, dict[str, float]]) -> dict[str, dict[str, float]]:
+        for name, changes in options.items():
+            _check_head(name)
+            defaults = HEADS[name].options
+            for key, value in changes.items():
+                if key not in defaults:
+                    raise ValueError(f"{name} has no option '{key}'. {suggest(key, defaults)}")
+                if type(defaults[key])(value) != value:
+                    raise ValueError(f"{name}.{key} must be a whole number, not {value}")
+        return options
+
+    def options_of(self, head: str) -> dict[str, Any]:
+        changes = self.options.get(head, {})
+        return {key: type(default)(changes.get(key, default)) for key, default in HEADS[head].options.items()}
 
 
 class TrainingSettings(Section):
-    folds: int = 5
+    folds: int = Field(5, ge=2, le=100)
+    """Patient-wise folds of the training cohort."""
+    split: Literal["stable", "stratified"] = "stable"
+    """`stable`: a patient's fold follows from their id and stays put when others arrive. `stratified`: the folds
+    have equal shares of each class, and are dealt anew when a label changes."""
+    seed: int = Field(42, ge=0, lt=2**31)
+    """Decides the folds, the heads' random choices and the bootstrap."""
+    assessment: bool = False
+    """Also cross-validate on a second split, for the view `assessment_predictions`. Nearly doubles training."""
+    join: tuple[Annotated[tuple[str, ...], Field(min_length=2)], ...] = ()
+    """Feature sets to be tried side by side as well, such as `[["radiomics-3d", "curia"]]`. The result is named
+    `radiomics-3d+curia`."""
+    combat: str | None = None
+    """A batch variable: `manufacturer`, `kernel`, `slice_thickness_mm`, `kvp` or a clinical column. Each feature set
+    is then also tried as `combat(NAME)`, harmonised inside the training fold."""
+    keep_versions: int = Field(3, ge=1)
+    """Versions of each configuration whose fitted models are kept. Past champions are always kept."""
+
+
+def _check_head(name: str) -> None:
+    if name not in HEADS:
+        raise ValueError(f"unknown head '{name}'. {suggest(name, HEADS)}")

@@ -3,7 +3,6 @@ CREATE TABLE lungops.fit (
     fit_key text PRIMARY KEY,
     targets_digest text NOT NULL,
     threshold double precision,
-    n_features integer,
     n_rounds integer,
     cpu_seconds double precision,
     reason text

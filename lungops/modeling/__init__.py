@@ -1,0 +1,1 @@
+"""Splits, heads, metrics and the choice of a champion."""

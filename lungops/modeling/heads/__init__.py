@@ -1,0 +1,84 @@
+"""The heads. Each is one entry of HEADS, and its library is imported only when it is fitted."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from importlib.metadata import PackageNotFoundError, version
+from typing import Any, Literal
+
+Options = Mapping[str, Any]
+
+LINEAR, TREES, NETWORK = range(3)
+"""Families, simplest first."""
+
+
+@dataclass(frozen=True)
+class Head:
+    """One kind of model on frozen features.
+
+    Attributes:
+        function: "module:name" in this package, of a function (Examples, Options) -> Fitted.
+        packages: The distributions that can provide it; the installed one's version is part of the recipe.
+        options: Its settings with their defaults. `[heads.options.NAME]` changes them.
+        reads: One quantile-scaled vector a lesion, or each lesion's raw vectors of slices.
+        revision: Raise it when the function's output changes.
+    """
+
+    function: str
+    family: int
+    packages: tuple[str, ...]
+    options: Options = field(default_factory=dict)
+    kinds: tuple[str, ...] = ("classification", "regression")
+    reads: Literal["vectors", "slices"] = "vectors"
+    max_features: int | None = None
+    revision: int = 1
+
+    @property
+    def library(self) -> str | None:
+        """The installed library with its minor version, within which stored models load. None if it is missing."""
+        return next(filter(None, map(_installed, self.packages)), None)
+
+
+_SKLEARN = ("scikit-learn",)
+_CLASSIFICATION = ("classification",)
+_STOPPING = {"max_rounds": 10_000, "patience": 50}
+
+HEADS = {
+    "logistic": Head("linear:fit_logistic", LINEAR, _SKLEARN, {"C": 1.0}, _CLASSIFICATION),
+    "ridge": Head("linear:fit_ridge", LINEAR, _SKLEARN, {"alpha": 1.0}, ("regression",)),
+    "slice-linear": Head(
+        "slices:fit_slice_linear",
+        LINEAR,
+        ("numpy",),
+        {"epochs": 50, "learning_rate": 0.001, "batch_size": 64},
+        _CLASSIFICATION,
+        reads="slices",
+    ),
+    "random-forest": Head(
+        "trees:fit_forest",
+        TREES,
+        _SKLEARN,
+        {"n_estimators": 300, "max_leaf_nodes": 15_000, "min_samples_leaf": 1, "regression_features": 1.0},
+    ),
+    "xgboost": Head(
+        "trees:fit_xgboost",
+        TREES,
+        ("xgboost-cpu", "xgboost"),
+        {"learning_rate": 0.1, "max_depth": 6, "max_bin": 32, **_STOPPING},
+    ),
+    "catboost": Head(
+        "trees:fit_catboost", TREES, ("catboost",), {"learning_rate": 0.05, "depth": 6, "border_count": 32, **_STOPPING}
+    ),
+    "tabpfn": Head("in_context:fit_tabpfn", NETWORK, ("tabpfn",), {"n_estimators": 32}, max_features=2000),
+    "tabicl": Head("in_context:fit_tabicl", NETWORK, ("tabicl",), {"n_estimators": 8}),
+}
+
+BASELINE_HEADS = {"classification": "logistic", "regression": "ridge"}
+
+
+@cache
+def _installed(package: str) -> str | None:
+    try:
+        return f"{package} {'.'.join(version(package).split('.')[:2])}"
+    except PackageNotFoundError:
+        return None

@@ -1,0 +1,84 @@
+"""The random forest, and boosting that stops early on an inner fold and is then refitted to all the lesions."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from lungops.modeling.examples import Examples, Fitted, Predict, estimator_scores
+from lungops.modeling.heads import Options
+
+Boost = Callable[[Examples, Options, int, Examples | None], tuple[Predict, int]]
+"""Trains for so many rounds or, given validation lesions, to their best one. Returns the rounds kept."""
+
+
+def fit_forest(data: Examples, options: Options) -> Fitted:
+    from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+
+    settings = {**options, "random_state": data.seed}
+    share = settings.pop("regression_features")
+    if not data.is_classification:
+        forest = RandomForestRegressor(max_features=share, **settings).fit(data.x, data.y)
+        return Fitted(partial(estimator_scores, forest))
+    forest = RandomForestClassifier(class_weight="balanced", **settings).fit(data.x, data.y)
+    return Fitted(partial(estimator_scores, forest), _out_of_bag(forest, data.x))
+
+
+def _out_of_bag(forest: Any, x: np.ndarray) -> np.ndarray:
+    """Each lesion's mean score over the trees that did not draw it; NaN if all did, where scikit-learn gives 0."""
+    x = np.ascontiguousarray(x, np.float32)
+    scores = np.array([tree.predict_proba(x, check_input=False)[:, 1] for tree in forest.estimators_])
+    unseen = np.array([np.bincount(drawn, minlength=len(x)) == 0 for drawn in forest.estimators_samples_])
+    return np.ma.masked_array(scores, ~unseen).mean(axis=0).filled(np.nan)
+
+
+def fit_xgboost(data: Examples, options: Options) -> Fitted:
+    return _stop_early(_xgboost, data, options)
+
+
+def fit_catboost(data: Examples, options: Options) -> Fitted:
+    return _stop_early(_catboost, data, options)
+
+
+def _stop_early(boost: Boost, data: Examples, options: Options) -> Fitted:
+    rows = next(data.inner_folds())
+    stopped, n_rounds = boost(data.take(~rows), options, options["max_rounds"], data.take(rows))
+    held_out = np.full(len(rows), np.nan)
+    held_out[rows] = stopped(data.x[rows])
+    predict, _ = boost(data, options, n_rounds, None)
+    return Fitted(predict, held_out, n_rounds)
+
+
+def _xgboost(data: Examples, options: Options, n_rounds: int, validation: Examples | None) -> tuple[Predict, int]:
+    import xgboost
+
+    objective, metric = ("binary:logistic", "auc") if data.is_classification else ("reg:squarederror", "rmse")
+    parameters = {name: options[name] for name in ("learning_rate", "max_depth", "max_bin")}
+    parameters |= {"booster": "gbtree", "objective": objective, "eval_metric": metric, "nthread": 1, "seed": data.seed}
+    training = xgboost.DMatrix(data.x, data.y, weight=data.weights, nthread=1)
+    if validation is None:
+        return xgboost.train(parameters, training, n_rounds).inplace_predict, n_rounds
+    watched = [(xgboost.DMatrix(validation.x, validation.y, nthread=1), "validation")]
+    booster = xgboost.train(
+        parameters, training, n_rounds, evals=watched, early_stopping_rounds=options["patience"], verbose_eval=False
+    )
+    n_kept = booster.best_iteration + 1
+    return booster[:n_kept].inplace_predict, n_kept
+
+
+def _catboost(data: Examples, options: Options, n_rounds: int, validation: Examples | None) -> tuple[Predict, int]:
+    import catboost
+
+    parameters = {name: options[name] for name in ("learning_rate", "depth", "border_count")}
+    parameters |= {"iterations": n_rounds, "random_seed": data.seed, "thread_count": 1}
+    parameters |= {"logging_level": "Silent", "allow_writing_files": False}
+    if data.is_classification:
+        model = catboost.CatBoostClassifier(auto_class_weights="Balanced", eval_metric="AUC", **parameters)
+    else:
+        model = catboost.CatBoostRegressor(**parameters)
+    if validation is None:
+        model.fit(data.x, data.y)
+    else:
+        model.fit(data.x, data.y, eval_set=(validation.x, validation.y), early_stopping_rounds=options["patience"])
+    return partial(estimator_scores, model), model.tree_count_

@@ -1,0 +1,38 @@
+"""Dealing patients into folds. Each function takes a value for each lesion and returns each lesion's fold, from 0."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from statistics import fmean
+
+import numpy as np
+
+from lungops.digests import digest
+
+
+def stable_folds(patients: Sequence[str], labels: Sequence[float], n_folds: int, seed: object) -> np.ndarray:
+    """A patient's fold follows from their id alone, so it stays put when others arrive or labels change."""
+    return np.array([_lot(patient, seed) % n_folds for patient in patients], int)
+
+
+def stratified_folds(patients: Sequence[str], labels: Sequence[float], n_folds: int, seed: object) -> np.ndarray:
+    """Deal the patients out in the order of their mean label, so that folds are alike in size and in labels.
+
+    Every fold gets each class that has at least `n_folds` patients.
+    """
+    labels_of = defaultdict(list)
+    for patient, label in zip(patients, labels, strict=True):
+        labels_of[patient].append(label)
+    order = sorted(labels_of, key=lambda patient: (fmean(labels_of[patient]), _lot(patient, seed)))
+    if len(set(labels)) > 2:
+        # Sorted numbers leave the seed nothing to decide, so shuffle each round of the deal.
+        rounds = (order[start : start + n_folds] for start in range(0, len(order), n_folds))
+        order = [patient for hand in rounds for patient in sorted(hand, key=lambda patient: _lot(patient, seed))]
+    fold_of = {patient: place % n_folds for place, patient in enumerate(order)}
+    return np.array([fold_of[patient] for patient in patients], int)
+
+
+SPLITS = {"stable": stable_folds, "stratified": stratified_folds}
+
+
+def _lot(patient: str, seed: object) -> int:
+    return int(digest(patient, seed), 16)

@@ -1,0 +1,65 @@
+"""The train stage: each task's feature sets and heads, cross-validated, then its leaderboard and champion.
+
+The item of work is a fit: one head on one set of training lesions, keyed by their content.
+"""
+
+from lungops.digests import digest
+from lungops.stages.night import Batch, Night
+from lungops.stages.training.plan import Configuration, TaskPlan, make_plans, pending_fits, planned_fits, why_unusable
+from lungops.stages.training.pruning import prune
+
+BATCH_SIZE = 60
+SCORES_REVISION = 1
+"""Raise it when a metric or the choice of the champion changes."""
+
+
+def prepare(night: Night) -> int:
+    fits = planned_fits(make_plans(night))
+    n_pending = len(pending_fits(night, fits))
+    night.count(reused=len(fits) - n_pending)
+    return n_pending
+
+
+def work(night: Night, batch: Batch) -> None:
+    from lungops.stages.training.fits import make_fits
+
+    fits = pending_fits(night, planned_fits(make_plans(night)))
+    make_fits(night, [fit for fit in fits if batch.holds(fit.part.digest)])
+
+
+def finish(night: Night) -> None:
+    plans = make_plans(night)
+    night.db.execute("DELETE FROM trained_task WHERE task <> ALL(:tasks)", tasks=list(night.settings.tasks))
+    for plan in plans:
+        if plan.is_open:
+            _publish_if_changed(night, plan)
+        _check_champion(night, plan)
+    prune(night, [fit.key for fit in planned_fits(plans)])
+
+
+def _publish_if_changed(night: Night, plan: TaskPlan) -> None:
+    configurations = _finished(night, plan)
+    judged = [[one.keys.get(case.lesion_id) for case in plan.cases] for one in plan.inputs.values()]
+    versions = [(one.model_id, [fit.key for fit in one.fits]) for one in configurations]
+    current = digest(SCORES_REVISION, plan.cases, judged, versions, night.settings.heads.use)
+    if current != night.db.scalar("SELECT digest FROM trained_task WHERE task = :task", task=plan.task.name):
+        from lungops.stages.training.promotion import publish
+
+        publish(night, plan, configurations, current)
+
+
+def _finished(night: Night, plan: TaskPlan) -> list[Configuration]:
+    """The configurations whose fits were all made. The user is told of those with a rejected one."""
+    reasons = dict(night.db.rows("SELECT fit_key, reason FROM fit WHERE reason IS NOT NULL"))
+    unfinished = {fit.key for fit in pending_fits(night, planned_fits([plan]))} | set(reasons)
+    for one in plan.configurations:
+        if reason := next((reasons[fit.key] for fit in one.fits if fit.key in reasons), None):
+            night.notice(f"{plan.task.name}: {one.final.part.inputs.name}", reason)
+    return [one for one in plan.configurations if not any(fit.key in unfinished for fit in one.fits)]
+
+
+def _check_champion(night: Night, plan: TaskPlan) -> None:
+    for champion in night.db.rows("SELECT * FROM champion WHERE task = :task", task=plan.task.name):
+        if problem := why_unusable(night, plan.task, plan.inputs, champion):
+            mend = "Run `lungops models unpin`." if champion.is_pinned else "The next challenger will replace it."
+            night.notice(f"{plan.task.name}: champion", f"{champion.model_id} scores no new lesions: {problem}. {mend}")

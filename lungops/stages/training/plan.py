@@ -1,0 +1,234 @@
+"""The fits that the settings and the warehouse call for. All of it follows from digests, without reading a vector."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from lungops.digests import digest
+from lungops.modeling.heads import BASELINE_HEADS, HEADS
+from lungops.modeling.splits import SPLITS
+from lungops.settings.tasks import TaskSettings
+from lungops.stages.night import Night
+from lungops.stages.training.cases import Case, load_cases
+from lungops.stages.training.inputs import InputSet, feature_inputs, task_inputs
+
+REVISION = 1
+"""Raise it when the preparation or the choice of thresholds changes."""
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """Training cases in one feature set, shared by the heads that are fitted to them.
+
+    Attributes:
+        held_out: The lesions of a fold. None for a final fit, which is stored and scores every lesion.
+    """
+
+    inputs: InputSet
+    kind: str
+    training: list[Case]
+    held_out: list[str] | None = None
+
+    @property
+    def targets(self) -> list[str]:
+        return sorted(self.inputs.keys) if self.held_out is None else self.held_out
+
+    @cached_property
+    def targets_digest(self) -> str:
+        if self.held_out is None:
+            return self.inputs.digest
+        return digest([(lesion, self.inputs.keys[lesion]) for lesion in self.held_out])
+
+    @cached_property
+    def digest(self) -> str:
+        """Covers no label outside the training cases. A fold's fit is not stored, so it is tied to its targets."""
+        training = [
+            (case.lesion_id, case.person, case.label, self.inputs.keys[case.lesion_id]) for case in self.training
+        ]
+        return digest(self.inputs.recipe, self.kind, training, self.held_out and self.targets_digest)
+
+
+@dataclass(frozen=True)
+class Fit:
+    key: str
+    head: str
+    part: Part
+
+
+@dataclass(frozen=True)
+class Configuration:
+    """The current version of a task, feature set and head. A fold without lesions has None."""
+
+    model_id: str
+    recipe: dict[str, Any]
+    final: Fit
+    folds: list[Fit | None]
+    assessment: list[Fit | None]
+
+    @property
+    def fits(self) -> list[Fit]:
+        return [fit for fit in (*self.folds, *self.assessment, self.final) if fit]
+
+
+@dataclass(frozen=True)
+class TaskPlan:
+    """One task. While its gate is closed it has no configurations.
+
+    Attributes:
+        kept: Final fits of earlier nights that go on scoring lesions: the champion's and, while the gate is closed,
+            the candidates'.
+    """
+
+    task: TaskSettings
+    is_open: bool
+    cases: list[Case]
+    inputs: dict[str, InputSet]
+    configurations: list[Configuration]
+    kept: list[Fit]
+
+
+def make_plans(night: Night) -> list[TaskPlan]:
+    features = feature_inputs(night) if night.settings.tasks else []
+    closed = night.db.column("SELECT task FROM gates WHERE NOT is_open")
+    return [_plan(night, task, features, task.name not in closed) for task in night.settings.tasks.values()]
+
+
+def planned_fits(plans: list[TaskPlan]) -> list[Fit]:
+    kept = [fit for plan in plans for fit in plan.kept]
+    current = [fit for plan in plans for configuration in plan.configurations for fit in configuration.fits]
+    # A kept fit that is still current comes with its training cases.
+    return list({fit.key: fit for fit in [*kept, *current]}.values())
+
+
+def pending_fits(night: Night, fits: list[Fit]) -> list[Fit]:
+    """Those that have not been made, or have lesions left to score."""
+    stored = {row.fit_key: row for row in night.db.rows("SELECT fit_key, targets_digest, reason FROM fit")}
+
+    def is_done(fit: Fit) -> bool:
+        row = stored.get(fit.key)
+        return row is not None and (row.reason is not None or row.targets_digest == fit.part.targets_digest)
+
+    return [fit for fit in fits if not is_done(fit)]
+
+
+def why_unusable(night: Night, task: TaskSettings, inputs: dict[str, InputSet], model: Any) -> str | None:
+    """Return why a row of `model` cannot score today's lesions, or None if it can."""
+    recipe = model.recipe
+    if model.feature_set not in inputs or inputs[model.feature_set].recipe != recipe["features"]:
+        return f"its feature set {model.feature_set} is no longer computed in the same way"
+    if (model.cohort, recipe["kind"]) != (task.train, task.kind):
+        return "the task has another training cohort or another kind of label now"
+    if model.head not in HEADS or recipe["code"] != _code(model.head):
+        return f"it was made with another version of lungops or of {recipe['code']['library']}"
+    if not night.store.path("models", model.fit_key).is_file():
+        return "its fitted model is no longer stored"
+    return None
+
+
+def stored_fit(task: TaskSettings, inputs: dict[str, InputSet], model: Any) -> Fit:
+    return Fit(model.fit_key, model.head, Part(inputs[model.feature_set], task.kind, training=[]))
+
+
+def _plan(night: Night, task: TaskSettings, features: list[InputSet], is_open: bool) -> TaskPlan:
+    cases = load_cases(night, task)
+    training = [case for case in cases if case.cohort == task.train and case.label is not None]
+    inputs = {one.name: one for one in task_inputs(night, task, features)}
+    models = night.db.rows(
+        """SELECT * FROM model WHERE task = :task AND model_id IN (
+            SELECT model_id FROM champion UNION SELECT model_id FROM candidate WHERE NOT :is_open)""",
+        task=task.name,
+        is_open=is_open,
+    )
+    kept = [stored_fit(task, inputs, model) for model in models if not why_unusable(night, task, inputs, model)]
+    configurations = list(_configurations(night, task, training, inputs)) if is_open else []
+    return TaskPlan(task, is_open, cases, inputs, configurations, kept)
+
+
+def _configurations(
+    night: Night, task: TaskSettings, training: list[Case], inputs: dict[str, InputSet]
+) -> Iterator[Configuration]:
+    if not training:
+        night.notice(task.name, f"No ready lesion of {task.train} has a label. See the view `label_outcomes`.")
+        return
+    settings = night.settings.training
+    folds = _split(night, training, settings.seed)
+    second_folds = _split(night, training, ("assessment", settings.seed)) if settings.assessment else []
+    heads = _usable_heads(night, task, list(inputs.values()))
+    for one in inputs.values():
+        if not (cases := [case for case in training if case.lesion_id in one.keys]):
+            night.notice(f"{task.name}: {one.name}", "No labelled training lesion has these features.")
+            continue
+        parts = [[_fold(one, task.kind, cases, fold) for fold in split] for split in (folds, second_folds)]
+        final = Part(one, task.kind, cases)
+        for head in [BASELINE_HEADS[task.kind]] if one.is_baseline else heads:
+            if _suits(night, head, one):
+                yield _configuration(night, task, head, final, *parts)
+
+
+def _split(night: Night, training: list[Case], seed: object) -> list[set[str]]:
+    """Return each fold's lesions. They are the same for every feature set."""
+    settings = night.settings.training
+    people, labels = [case.person for case in training], [case.label or 0.0 for case in training]
+    fold_of = SPLITS[settings.split](people, labels, settings.folds, seed)
+    return [
+        {c.lesion_id for c, f in zip(training, fold_of, strict=True) if f == fold} for fold in range(settings.folds)
+    ]
+
+
+def _fold(inputs: InputSet, kind: str, cases: list[Case], fold: set[str]) -> Part | None:
+    held_out = [case.lesion_id for case in cases if case.lesion_id in fold]
+    return Part(inputs, kind, [case for case in cases if case.lesion_id not in fold], held_out) if held_out else None
+
+
+def _configuration(
+    night: Night, task: TaskSettings, head: str, final: Part, folds: list[Part | None], second: list[Part | None]
+) -> Configuration:
+    settings = night.settings.training
+    learner = {
+        "head": head,
+        "options": options_for(night, head, final.inputs),
+        "code": _code(head),
+        "seed": settings.seed,
+    }
+
+    def fit(part: Part) -> Fit:
+        return Fit(digest(learner, part.digest), head, part)
+
+    recipe = learner | {"features": final.inputs.recipe, "kind": task.kind}
+    recipe |= {"split": settings.split, "folds": settings.folds}
+    version = digest(task.name, task.train, final.inputs.name, recipe, [p and p.digest for p in (final, *folds)])
+    fold_fits, second_fits = ([part and fit(part) for part in split] for split in (folds, second))
+    return Configuration(version[:12], recipe, fit(final), fold_fits, second_fits)
+
+
+def options_for(night: Night, head: str, inputs: InputSet) -> dict[str, Any]:
+    """A baseline stays as it is when a head is tuned."""
+    return dict(HEADS[head].options) if inputs.is_baseline else night.settings.heads.options_of(head)
+
+
+def _code(head: str) -> dict[str, Any]:
+    return {"library": HEADS[head].library, "revision": [REVISION, HEADS[head].revision]}
+
+
+def _usable_heads(night: Night, task: TaskSettings, inputs: list[InputSet]) -> list[str]:
+    suited = [name for name in night.settings.heads.use if task.kind in HEADS[name].kinds]
+    if not suited:
+        example = BASELINE_HEADS[task.kind]
+        night.notice(task.name, f"No head in use does {task.kind}, so only baselines are trained. Add '{example}'.")
+    for name in suited:
+        if HEADS[name].library is None:
+            night.notice(name, f"It is not installed, so it is skipped. Install lungops with the extra '{name}'.")
+        elif HEADS[name].reads == "slices" and not any(one.has_slices for one in inputs):
+            night.notice(name, "No feature set keeps its slices. Add one such as 'resnet18:box:slices' to [features].")
+    return [name for name in suited if HEADS[name].library]
+
+
+def _suits(night: Night, name: str, inputs: InputSet) -> bool:
+    head = HEADS[name]
+    if head.max_features and inputs.n_features > head.max_features:
+        night.notice(f"{inputs.name}: {name}", f"Skipped: {inputs.n_features} features exceed {head.max_features}.")
+        return False
+    return head.reads == "vectors" or inputs.has_slices
