@@ -7,8 +7,8 @@
 """
 
 from lungops.orchestration.defaults import FLAGS, MODELS, stage_dag
-from lungops.orchestration.tasks import whole_stage
+from lungops.orchestration.tasks import announce_flags, whole_stage
 from lungops.stages.names import Stage
 
 with stage_dag(Stage.flag, schedule=[MODELS], runbook=__doc__) as dag:
-    whole_stage(Stage.flag, publishes=FLAGS)
+    whole_stage(Stage.flag, publishes=FLAGS) >> announce_flags()

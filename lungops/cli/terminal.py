@@ -15,13 +15,13 @@ def printable(text: str) -> str:
     return CONTROL_CODES.sub("\ufffd", text)
 
 
-def print_table(columns: Iterable[str], rows: Iterable[Iterable[Any]]) -> None:
+def print_table(columns: Iterable[str], rows: Iterable[Iterable[Any]], indent: str = "") -> None:
     """Print aligned columns. No cell is cut or wrapped, so ids can be copied and lines searched."""
     lines = [[_cell(value) for value in row] for row in (columns, *rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * min(width, 60) for width in widths])
     for line in lines:
-        print("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
+        print(indent + "  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
 
 
 def _cell(value: Any) -> str:

@@ -53,6 +53,10 @@ class Patient(NamedTuple):
     def id(self) -> str:
         return f"GENERATED-{self.site[-1].upper()}{self.number:03}"
 
+    @property
+    def table(self) -> Path:
+        return self.folder / f"{self.site}.csv"
+
 
 def plan_patients(home: Path, sizes: dict[str, int] = SITE_SIZES, seed: int = 0) -> list[Patient]:
     return [Patient(home / "generated", site, number, seed) for site, n in sizes.items() for number in range(1, n + 1)]
@@ -86,7 +90,7 @@ def write_patient(patient: Patient) -> dict[str, object]:
 def write_tables(rows: Iterable[tuple[Patient, dict[str, object]]]) -> None:
     tables: dict[Path, list[dict[str, object]]] = {}
     for patient, row in sorted(rows, key=lambda pair: pair[0]):
-        tables.setdefault(patient.folder / f"{patient.site}.csv", []).append(row)
+        tables.setdefault(patient.table, []).append(row)
     for path, table in tables.items():
         with path.open("w", newline="", encoding="utf-8") as file:
             writer = csv.DictWriter(file, list(table[0]))

@@ -20,6 +20,9 @@ class AirflowClient:
     def dag_ids(self) -> set[str]:
         return {dag["dag_id"] for dag in self.call("GET", "dags")["dags"]}
 
+    def paused_dag_ids(self) -> set[str]:
+        return {dag["dag_id"] for dag in self.call("GET", "dags", params={"paused": True})["dags"]}
+
     def set_pools(self, slots: dict[str, int]) -> None:
         pools = [{"name": name, "slots": n, "description": "Batches that run at once."} for name, n in slots.items()]
         action = {"action": "create", "entities": pools, "action_on_existence": "overwrite"}

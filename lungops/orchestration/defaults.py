@@ -10,6 +10,7 @@ from pendulum import local_timezone
 from lungops.errors import LungopsError
 from lungops.home import Home
 from lungops.orchestration.layout import dag_id
+from lungops.orchestration.notify import on_failure
 from lungops.settings.file import DEFAULT_SCHEDULE
 from lungops.stages.names import Stage
 
@@ -18,6 +19,13 @@ CHECKS = Asset("lungops_checks")
 FEATURES = Asset("lungops_features")
 MODELS = Asset("lungops_models")
 FLAGS = Asset("lungops_flags")
+TASK_DEFAULTS = {
+    "owner": "lungops",
+    "retries": 3,
+    "retry_delay": timedelta(minutes=1),
+    "retry_exponential_backoff": 3,
+    "on_failure_callback": on_failure,
+}
 
 
 def stage_dag(stage: Stage, *, schedule: Any, runbook: str | None) -> DAG:
@@ -29,12 +37,7 @@ def stage_dag(stage: Stage, *, schedule: Any, runbook: str | None) -> DAG:
         tags={"lungops"},
         catchup=False,
         max_active_runs=1,
-        default_args={
-            "owner": "lungops",
-            "retries": 3,
-            "retry_delay": timedelta(minutes=1),
-            "retry_exponential_backoff": 3,
-        },
+        default_args=TASK_DEFAULTS,
     )
 
 

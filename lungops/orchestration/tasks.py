@@ -13,6 +13,7 @@ from airflow.sdk.exceptions import AirflowFailException
 from lungops.errors import LungopsError, Outage
 from lungops.home import Home
 from lungops.orchestration.layout import pool_name
+from lungops.orchestration.notify import notify
 from lungops.stages.names import Stage
 
 if TYPE_CHECKING:
@@ -81,6 +82,15 @@ def check_gates() -> None:
 
     with _step(Stage.validate) as night:
         runner.check_gates(night)
+
+
+@task
+def announce_flags() -> None:
+    """Notify of the scans that fell outside a region tonight."""
+    with _step(Stage.flag) as night:
+        query = "SELECT count(DISTINCT scan_id) FROM scan_flags WHERE verdict = 'outside' AND since_run_id = :run_id"
+        if n := night.db.scalar(query, run_id=night.run_id):
+            notify("new_flags", f"scans newly outside their acquisition region: {n}.", get_current_context())
 
 
 @contextmanager

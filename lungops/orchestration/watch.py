@@ -14,8 +14,7 @@ from lungops.stages.runner import check_gates, stage_row
 
 def night_through_airflow(services: Services, night: Night) -> Iterator[Any]:
     """Yield each stage's row of `stage_runs` as it ends. Raises if a DAG run fails or a gate closes."""
-    paused = [dag["dag_id"] for dag in services.client.call("GET", "dags", params={"paused": True})["dags"]]
-    if paused := sorted(set(paused) & set(map(dag_id, Stage))):
+    if paused := sorted(services.client.paused_dag_ids() & set(map(dag_id, Stage))):
         raise LungopsError(f"The night would never end: {', '.join(paused)} is paused. Resume it in the Airflow UI.")
     began = services.client.trigger(dag_id(Stage.ingest), night.run_id)["run_after"]
     for stage in Stage:

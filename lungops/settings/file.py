@@ -11,6 +11,7 @@ from lungops.settings.cohorts import CohortSettings
 from lungops.settings.download import DownloadSettings
 from lungops.settings.encoders import EncoderSettings
 from lungops.settings.features import FeatureSettings
+from lungops.settings.notify import NotifySettings
 from lungops.settings.quality import QualitySettings
 from lungops.settings.section import Section, suggest
 from lungops.settings.sensitivity import SensitivitySettings
@@ -36,6 +37,7 @@ class Settings(Section):
     heads: HeadSettings = HeadSettings()
     training: TrainingSettings = TrainingSettings()
     sensitivity: SensitivitySettings = SensitivitySettings()
+    notify: NotifySettings = NotifySettings()
 
     @field_validator("cohorts", "tasks", mode="before")
     @classmethod
@@ -67,13 +69,21 @@ class Settings(Section):
 def read_settings(path: Path) -> Settings:
     """Read and check the file. Raises LungopsError with one line for each mistake."""
     try:
-        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        return Settings.model_validate(values, context={"folder": path.parent})
+        return Settings.model_validate(_parse(path), context={"folder": path.parent})
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise LungopsError(f"{path} is not valid TOML: {error}") from None
     except ValidationError as error:
         lines = [_describe(mistake["loc"], mistake["msg"]) for mistake in error.errors()]
         raise LungopsError("\n  ".join([f"{path} needs correcting:", *lines])) from None
+
+
+def read_notify_settings(path: Path) -> NotifySettings:
+    """Read `[notify]` alone, so that a mistake elsewhere in the file can still be reported."""
+    return NotifySettings.model_validate(_parse(path).get("notify", {}))
+
+
+def _parse(path: Path) -> dict[str, Any]:
+    return tomllib.loads(path.read_text(encoding="utf-8-sig"))
 
 
 def _describe(location: tuple[int | str, ...], message: str) -> str:

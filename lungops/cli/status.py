@@ -1,0 +1,64 @@
+"""`lungops status` and `lungops report`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from lungops.cli.options import HomeOption
+from lungops.cli.terminal import print_table
+from lungops.home import Home
+
+if TYPE_CHECKING:
+    from lungops.stages.night import Night
+    from lungops.warehouse.database import Database
+
+commands = typer.Typer()
+
+
+@commands.command()
+def status(home: HomeOption = None) -> None:
+    """Show the cohorts, the last run, rejections, champions and flags."""
+    from lungops.warehouse.connect import open_warehouse
+
+    print_status(open_warehouse(Home.find(home)))
+
+
+@commands.command()
+def report(
+    home: HomeOption = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="By default reports/report.html in the home.")
+    ] = None,
+) -> None:
+    """Write the current results as one self-contained HTML page."""
+    from lungops.stages.runner import open_night
+
+    print(write_report(open_night(Home.find(home)), out))
+
+
+def write_report(night: Night, out: Path | None = None) -> Path:
+    from lungops.reporting.page import render_page
+    from lungops.stages.reports.topics import TOPICS
+    from lungops.warehouse.store import replacing
+
+    page = render_page("lungops report", [section for topic in TOPICS.values() for section in topic.sections(night)])
+    out = out or night.home.folder("reports") / "report.html"
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(out) as file:
+        file.write(page.encode())
+    return out
+
+
+def print_status(db: Database) -> None:
+    from lungops.stages.reports.overview import LISTINGS
+
+    for listing in LISTINGS:
+        if rows := db.rows(listing.query):
+            print(listing.title)
+            print_table(rows[0]._fields, rows, indent="  ")
+            print()
+        elif listing.if_empty:
+            print(f"{listing.title}\n  {listing.if_empty}\n")
