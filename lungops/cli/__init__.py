@@ -6,6 +6,7 @@ from importlib import import_module
 
 import typer
 
+from lungops.cli.terminal import printable
 from lungops.errors import LungopsError
 
 
@@ -26,7 +27,5 @@ def build_app() -> typer.Typer:
 def main() -> None:
     try:
         build_app()(prog_name="lungops")
-    except LungopsError as error:
-        from lungops.cli.terminal import printable
-
+    except (LungopsError, OSError) as error:
         sys.exit(f"Error: {printable(str(error))}")

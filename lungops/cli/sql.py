@@ -1,4 +1,4 @@
-"""`lungops sql`."""
+"""`lungops sql` and `lungops url`."""
 
 import sys
 from typing import Annotated
@@ -28,3 +28,17 @@ def sql(
             write_csv(sys.stdout, columns, rows)
         else:
             print_table(columns, rows)
+
+
+@commands.command()
+def url(home: HomeOption = None) -> None:
+    """Print a read-only address of the warehouse, for psql, pandas or a BI tool."""
+    import secrets
+
+    from lungops.warehouse.connect import open_warehouse
+    from lungops.warehouse.reader import reader_url
+    from lungops.warehouse.secrets import kept_secrets
+
+    found = Home.find(home)
+    kept = kept_secrets(found.state("postgres") / "reader.json", {"password": secrets.token_urlsafe(24)})
+    print(reader_url(open_warehouse(found), kept["password"]).render_as_string(hide_password=False))

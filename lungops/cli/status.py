@@ -29,9 +29,7 @@ def status(home: HomeOption = None) -> None:
 @commands.command()
 def report(
     home: HomeOption = None,
-    out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="By default reports/report.html in the home.")
-    ] = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="By default the home's reports/report.html.")] = None,
 ) -> None:
     """Write the current results as one self-contained HTML page."""
     from lungops.stages.runner import open_night

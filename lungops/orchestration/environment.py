@@ -1,19 +1,17 @@
 """The variables that make Airflow this home's: its folders, its database, its secrets and its address."""
 
 import base64
-import json
 import os
 import secrets
 from pathlib import Path
 
-from filelock import FileLock
 from psycopg2.errors import InsufficientPrivilege
 
 from lungops.bundled import bundled_folder
 from lungops.errors import LungopsError
 from lungops.home import Home
 from lungops.warehouse.connect import database_beside, warehouse_url
-from lungops.warehouse.store import replacing
+from lungops.warehouse.secrets import kept_secrets
 
 USER = "admin"
 BROKER_VARIABLE = "LUNGOPS_BROKER_URL"
@@ -26,7 +24,7 @@ def password_file(home: Home) -> Path:
 
 def admin_password(home: Home) -> str:
     """Written before Airflow starts, which would otherwise log a password of its own and save it for all to read."""
-    return _kept(password_file(home), {USER: secrets.token_urlsafe(16)})[USER]
+    return kept_secrets(password_file(home), {USER: secrets.token_urlsafe(16)})[USER]
 
 
 def airflow_environment(home: Home, address: str) -> dict[str, str]:
@@ -64,7 +62,7 @@ def _secrets(home: Home) -> dict[str, str]:
         "AIRFLOW__API__SECRET_KEY": secrets.token_urlsafe(32),
         "AIRFLOW__API_AUTH__JWT_SECRET": secrets.token_urlsafe(64),
     }
-    return _kept(home.state("airflow") / "secrets.json", fresh)
+    return kept_secrets(home.state("airflow") / "secrets.json", fresh)
 
 
 def _celery() -> dict[str, str]:
@@ -75,12 +73,3 @@ def _celery() -> dict[str, str]:
         "AIRFLOW__CORE__PARALLELISM": "64",
         "AIRFLOW__CELERY__BROKER_URL": broker,
     }
-
-
-def _kept(path: Path, fresh: dict[str, str]) -> dict[str, str]:
-    """Return the values stored at `path`, first storing `fresh` if there are none."""
-    with FileLock(path.with_suffix(".lock")):
-        if not path.exists():
-            with replacing(path) as file:
-                file.write(json.dumps(fresh).encode())
-    return json.loads(path.read_text())

@@ -5,6 +5,7 @@ from pathlib import Path
 from lungops.bundled import bundled_folder
 from lungops.errors import LungopsError
 from lungops.warehouse.database import Database
+from lungops.warehouse.reader import grant_views
 
 
 def migrate(db: Database, folder: Path | None = None) -> list[str]:
@@ -21,6 +22,8 @@ def migrate(db: Database, folder: Path | None = None) -> list[str]:
         for name in missing:
             transaction.run_script(scripts[name].read_text(encoding="utf-8"))
             transaction.insert("migration", [{"name": name}])
+        if missing:
+            grant_views(transaction)
     return missing
 
 
