@@ -22,7 +22,7 @@ class FeatureSet:
         extractor: The radiomics set or encoder, without options.
         region: `tumor` and `box` depend on the scan and the lesion's mask, `lung` on the scan and its lung mask, and
             any other on the scan alone.
-        feature_names: None where the features are only numbered, or the names come with the first result.
+        feature_names: None where the features are only numbered.
     """
 
     name: str

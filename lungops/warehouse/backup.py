@@ -14,6 +14,7 @@ from lungops.warehouse.connect import warehouse_url
 from lungops.warehouse.database import Database
 from lungops.warehouse.migrate import migrate
 from lungops.warehouse.programs import postgres_program
+from lungops.warehouse.reader import grant_views
 from lungops.warehouse.store import replacing
 from lungops.warehouse.turns import turn
 
@@ -50,6 +51,7 @@ def restore_backup(home: Home, archive: Path) -> None:
         db.run_script("DROP SCHEMA lungops CASCADE; DROP VIEW dictionary")
         _run("pg_restore", db, "--single-transaction", "--no-owner", "--no-privileges", *_contents(unpacked))
         migrate(db)
+        grant_views(db)
         db.run_script("ANALYZE")
 
 
