@@ -1,0 +1,1 @@
+"""DICOM and NIfTI to volumes, masks and acquisition parameters."""

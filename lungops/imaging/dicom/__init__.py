@@ -1,0 +1,1 @@
+"""CT slices to volumes: headers first, geometry from positions, pixels last."""

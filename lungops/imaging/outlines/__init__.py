@@ -1,0 +1,1 @@
+"""RTSTRUCT, SEG, LIDC XML and PASCAL VOC boxes to masks."""

@@ -1,0 +1,155 @@
+"""Ingest's tables: which units are pending, and replacing a unit's rows in one transaction."""
+
+import json
+import time
+from collections import defaultdict
+from dataclasses import replace
+from typing import Any
+
+from lungops.stages.ingest.records import Job, Outcome, Row, SourceFile
+from lungops.stages.night import Night
+from lungops.warehouse.database import Database
+
+TABLES = ("lesion", "scan", "file", "ingest_unit")
+OF_UNIT = "cohort = :cohort AND unit = :unit"
+OF_UNITS = "(cohort, unit) IN (SELECT * FROM unnest(CAST(:cohorts AS text[]), CAST(:units AS text[])))"
+STORED_KEYS = {
+    "volumes": "SELECT digest FROM scan",
+    "masks": "SELECT lung_mask_digest FROM scan UNION SELECT mask_digest FROM lesion",
+    "thumbnails": "SELECT digest FROM lesion",
+}
+UNUSED_KEPT_SECONDS = 24 * 3600
+"""A later stage of the night before may still be reading a volume that no scan has any more."""
+
+
+def keep_cohorts(night: Night) -> None:
+    """Forget the cohorts that have left the settings."""
+    with night.db.transaction() as db:
+        for table in TABLES:
+            db.execute(f"DELETE FROM {table} WHERE cohort <> ALL(:names)", names=list(night.settings.cohorts))
+
+
+def want_units(db: Database, cohort: str, wanted: dict[str, str], entries: dict[str, list[Row]]) -> None:
+    """Record each unit's key, and drop the scans and lesions of units that are gone."""
+    stored = dict(db.rows("SELECT unit, wanted FROM ingest_unit WHERE cohort = :cohort", cohort=cohort))
+    if gone := list(stored.keys() - wanted.keys()):
+        for table in ("lesion", "scan", "ingest_unit"):
+            db.execute(f"DELETE FROM {table} WHERE cohort = :cohort AND unit = ANY(:gone)", cohort=cohort, gone=gone)
+    changed = (
+        {"cohort": cohort, "unit": unit, "wanted": key, "done": None, "entries": json.dumps(entries.get(unit))}
+        for unit, key in wanted.items()
+        if stored.get(unit) != key
+    )
+    db.insert("ingest_unit", changed, replace_on=("cohort", "unit"))
+
+
+def forget_files(db: Database, cohort: str, paths: set[str]) -> None:
+    if paths:
+        db.execute("DELETE FROM file WHERE cohort = :cohort AND path = ANY(:paths)", cohort=cohort, paths=list(paths))
+
+
+def move_files(db: Database, cohort: str, units: dict[str, str]) -> None:
+    """Set the unit of the files with these paths. Those units are pending even if their keys are as before."""
+    db.execute(
+        """WITH moved AS (
+            UPDATE file f SET unit = v.unit FROM unnest(CAST(:paths AS text[]), CAST(:units AS text[])) v(path, unit)
+            WHERE f.cohort = :cohort AND f.path = v.path RETURNING f.unit
+        ) UPDATE ingest_unit SET done = NULL WHERE cohort = :cohort AND unit IN (SELECT unit FROM moved)""",
+        cohort=cohort,
+        paths=list(units),
+        units=list(units.values()),
+    )
+
+
+def pending_units(night: Night) -> list[Any]:
+    return night.db.rows(
+        """SELECT cohort, unit, wanted, entries FROM ingest_unit
+        WHERE done IS DISTINCT FROM wanted AND cohort = ANY(:names) ORDER BY cohort, unit""",
+        names=list(night.settings.cohorts),
+    )
+
+
+def load_jobs(night: Night, units: list[Any]) -> list[Job]:
+    keys = {"cohorts": [unit.cohort for unit in units], "units": [unit.unit for unit in units]}
+    files: dict[tuple[str, str], list[SourceFile]] = defaultdict(list)
+    query = f"""SELECT cohort, unit, {", ".join(SourceFile._fields)} FROM file WHERE {OF_UNITS}
+        ORDER BY path COLLATE "C" """
+    for cohort, unit, path, location, *rest in night.db.rows(query, **keys):
+        files[cohort, unit].append(SourceFile(path, bytes(location), *rest))
+    scans: dict[tuple[str, str], dict[str, Row]] = defaultdict(dict)
+    for scan in night.db.rows(f"SELECT * FROM scan WHERE {OF_UNITS}", **keys):
+        scans[scan.cohort, scan.unit][scan.scan_id] = scan._asdict()
+    cohorts, store = night.settings.cohorts, night.store
+    return [
+        Job(cohort, unit, wanted, cohorts[cohort], store, entries, files[cohort, unit], scans[cohort, unit])
+        for cohort, unit, wanted, entries in units
+    ]
+
+
+def commit(night: Night, job: Job, outcome: Outcome) -> None:
+    """Replace the unit's rows, and count the scans and lesions that differ from those before."""
+    unit = {"cohort": job.cohort, "unit": job.unit}
+    for scan in outcome.scans:
+        scan["first_run_id"] = job.previous.get(scan["scan_id"], {}).get("first_run_id") or night.run_id
+    with night.db.transaction() as db:
+        changed = _replace_rows(db, "scan", unit, outcome.scans) + _replace_rows(db, "lesion", unit, outcome.lesions)
+        _judge_files(db, job, outcome)
+        done = job.wanted if outcome.is_final else None
+        db.execute(f"UPDATE ingest_unit SET done = :done WHERE {OF_UNIT}", done=done, **unit)
+        replace(night, db=db).count(computed=changed.count("ready"), failed=changed.count("rejected"))
+
+
+def _replace_rows(db: Database, table: str, unit: Row, rows: list[Row]) -> list[str]:
+    """Return the status of each row that is new or differs. A column that a row lacks becomes NULL."""
+    key = f"{table}_id"
+    before = {row[0]: row._asdict() for row in db.rows(f"SELECT * FROM {table} WHERE {OF_UNIT}", **unit)}
+    if gone := list(before.keys() - {row[key] for row in rows}):
+        db.execute(f"DELETE FROM {table} WHERE {key} = ANY(:gone)", gone=gone)
+    changed = []
+    for row in rows:
+        old = before.get(row[key], {})
+        new = dict.fromkeys(old.keys() - {"manifest_row"}) | row | unit
+        new["status"] = "rejected" if new.get("reason") else "ready"
+        differing = {column for column, value in new.items() if value != old.get(column)}
+        if differing:
+            db.insert(table, [new], replace_on=(key,))
+        if differing - {"source_key"}:
+            changed.append(new["status"])
+    return changed
+
+
+def _judge_files(db: Database, job: Job, outcome: Outcome) -> None:
+    verdicts = dict.fromkeys((file.path for file in job.files), ("ready", None)) | outcome.files
+    statuses, reasons = zip(*verdicts.values(), strict=True) if verdicts else ((), ())
+    db.execute(
+        """UPDATE file f SET status = v.status, reason = v.reason
+        FROM unnest(CAST(:paths AS text[]), CAST(:statuses AS text[]), CAST(:reasons AS text[])) v(path, status, reason)
+        WHERE f.cohort = :cohort AND f.path = v.path AND f.path = ANY(:paths) AND f.unit = :unit
+            AND (f.status, f.reason) IS DISTINCT FROM (v.status, v.reason)""",
+        cohort=job.cohort,
+        unit=job.unit,
+        paths=list(verdicts),
+        statuses=list(statuses),
+        reasons=list(reasons),
+    )
+
+
+def count_reused(night: Night) -> None:
+    night.count(
+        reused=night.db.scalar(
+            """SELECT greatest(0, (SELECT count(*) FROM scan WHERE status = 'ready')
+                + (SELECT count(*) FROM lesion WHERE status = 'ready')
+                - (SELECT n_computed + n_reused FROM stage_run WHERE run_id = :run_id AND stage = :stage))""",
+            run_id=night.run_id,
+            stage=night.stage,
+        )
+    )
+
+
+def prune_store(night: Night) -> None:
+    """Delete volumes, masks and thumbnails that no row uses and that were last wanted over a day ago."""
+    for kind, query in STORED_KEYS.items():
+        used = set(night.db.column(query))
+        for path in (night.store.root / kind).glob("*/*"):
+            if path.name not in used and path.stat().st_mtime < time.time() - UNUSED_KEPT_SECONDS:
+                path.unlink()

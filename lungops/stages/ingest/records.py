@@ -1,0 +1,107 @@
+"""What passes between the catalogue and the workers that rebuild its units."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from lungops.digests import digest
+from lungops.errors import Rejection
+from lungops.settings.cohorts import CohortSettings
+from lungops.settings.imaging import ImagingRules
+from lungops.warehouse.store import FileStore
+
+VERSION = 1
+"""Raise it when the same files would give other headers, volumes or masks."""
+
+Row = dict[str, Any]
+
+
+class SourceFile(NamedTuple):
+    path: str
+    location: bytes
+    stamp: str
+    kind: str
+    patient_id: str | None
+    series_uid: str | None
+    sop_uid: str | None
+    header: str | None
+
+
+@dataclass(frozen=True)
+class Job:
+    """One pending unit.
+
+    Attributes:
+        entries: The manifest's rows for this image; None for a patient of a DICOM folder.
+        previous: The unit's stored rows of `scan`, by id. A volume whose files are unchanged is taken from the store.
+    """
+
+    cohort: str
+    unit: str
+    wanted: str
+    rules: CohortSettings
+    store: FileStore
+    entries: list[Row] | None
+    files: list[SourceFile]
+    previous: dict[str, Row]
+
+    def locate(self, location: bytes | str) -> Path:
+        return source_folder(self.rules) / os.fsdecode(location)
+
+    def identify(self, *parts: object) -> str:
+        return digest(self.cohort, *parts)[:16]
+
+
+@dataclass
+class Outcome:
+    """A unit's rows of `scan` and `lesion`, and the status and reason of each of its files that is not ready."""
+
+    scans: list[Row] = field(default_factory=list)
+    lesions: list[Row] = field(default_factory=list)
+    files: dict[str, tuple[str, str]] = field(default_factory=dict)
+    is_final: bool = True
+    """False if a file could not be opened, so that the next night tries again."""
+
+    @classmethod
+    def of_crash(cls, job: Job, rejection: Rejection) -> Outcome:
+        patient_id = job.entries[0]["patient_id"] if job.entries else job.unit
+        scan = {"scan_id": job.identify(job.unit), "patient_id": patient_id, "reason": str(rejection)}
+        return cls([scan], [], {file.path: ("rejected", str(rejection)) for file in job.files})
+
+    def explain(self, error: Rejection) -> str:
+        self.is_final &= not isinstance(error, Unreadable)
+        return str(error)
+
+
+class Unreadable(Rejection):
+    """A source file that the system would not open. That can pass without the file changing."""
+
+    @classmethod
+    def because(cls, error: OSError) -> Unreadable:
+        return cls(f"The file cannot be read: {error.strerror or 'input error'}. Check its path and permissions.")
+
+
+def source_folder(cohort: CohortSettings) -> Path:
+    """The folder to which the paths in `files` are relative."""
+    folder = cohort.manifest.parent if cohort.manifest else cohort.dicom
+    assert folder is not None
+    return Path(os.path.normpath(folder.absolute()))
+
+
+def stamp_of(status: os.stat_result) -> str:
+    """The change time gives away a file that was replaced with its size and modification time kept."""
+    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}:{VERSION}"
+
+
+def lung_method(rules: ImagingRules) -> str:
+    if rules.lung_method != "auto":
+        return rules.lung_method
+    return "lungmask" if find_spec("lungmask") else "threshold"
+
+
+def rules_key(rules: ImagingRules) -> str:
+    return digest(VERSION, rules.model_dump(include=set(ImagingRules.model_fields) - {"boxes"}), lung_method(rules))
