@@ -27,6 +27,11 @@ def to_volume(image: sitk.Image, *, copy: bool = True) -> Volume:
     return Volume(array[None], (width, height, 1.0), (x, y, 0.0), (a, b, 0.0, c, d, 0.0, 0.0, 0.0, 1.0))
 
 
+def interpolate_volume(volume: Volume, grid: Volume, interpolator: str | int, dimensions: int) -> np.ndarray:
+    image, target = (to_image(each.hu, each, dimensions) for each in (volume, grid))
+    return to_volume(interpolate(image, target, interpolator)).hu
+
+
 def interpolate(image: sitk.Image, grid: sitk.Image, interpolator: str | int) -> sitk.Image:
     """Resample an image onto the grid of another; what lies outside it becomes 0."""
     method = getattr(sitk, interpolator) if isinstance(interpolator, str) else interpolator

@@ -7,7 +7,7 @@ from types import ModuleType
 import numpy as np
 
 from lungops.errors import Rejection
-from lungops.radiomics.patch import Patch, check_size
+from lungops.radiomics.patch import LeftOut, Patch, check_size
 from lungops.radiomics.sets import MIN_SLICE_PIXELS, WINDOW_HU, RadiomicsSet
 from lungops.volume import Mask, Volume
 
@@ -37,7 +37,8 @@ def measure(volume: Volume, mask: Mask, feature_set: RadiomicsSet, engine: str =
         patch = patch.with_image((np.clip(patch.image, low, high) - low) / (high - low))
     if feature_set.scope == "slices":
         return _pool_slices(steps, patch, feature_set)
-    values = steps.describe(patch, feature_set.parameters)
+    with warnings.catch_warnings(action="ignore", category=LeftOut):
+        values = steps.describe(patch, feature_set.parameters)
     return {name: values.get(name, np.nan) for name in feature_set.feature_names}
 
 

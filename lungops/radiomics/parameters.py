@@ -82,7 +82,7 @@ class Settings(ImageSettings):
     normalizeScale: PositiveFloat = 1
     removeOutliers: PositiveFloat | None = None
     resampledPixelSpacing: Annotated[tuple[NonNegativeFloat, ...], Field(min_length=2, max_length=3)] | None = None
-    interpolator: Interpolator | Literal[1, 2, 3, 4, 5, 6, 7, 8, 9, 10] | None = "sitkBSpline"
+    interpolator: Interpolator | Literal[1, 2, 4, 5, 6, 7, 8, 9, 10] | None = "sitkBSpline"
     padDistance: Annotated[int, Field(ge=0)] = 5
     preCrop: bool = False
     resegmentRange: Annotated[tuple[float, ...], Field(min_length=1, max_length=2)] | None = None

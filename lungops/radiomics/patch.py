@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
@@ -11,6 +12,10 @@ from lungops.radiomics.parameters import Settings
 from lungops.volume import Mask, Volume
 
 Box = tuple[slice, ...]
+
+
+class LeftOut(UserWarning):
+    """Features that were asked for do not exist for this image. PyRadiomics leaves out the same ones."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +46,22 @@ class Patch:
         """Return the lesion's box and `margin` voxels around it, as far as the image goes."""
         edges = zip(self.mask.box, self.image.shape, strict=True)
         return tuple(slice(max(side.start - margin, 0), min(side.stop + margin, size)) for side, size in edges)
+
+    def surroundings(self, margins: list[tuple[int, int]], border: Literal["zero", "edge", "even_wrap"]) -> np.ndarray:
+        """Return the lesion's box with margins before and after it on each axis, which may pass the image's border.
+
+        `even_wrap` makes the image periodic, after extending an odd axis by its first voxel.
+        """
+        indices, outside = [], []
+        for side, (before, after), size in zip(self.mask.box, margins, self.image.shape, strict=True):
+            index = np.arange(side.start - before, side.stop + after)
+            indices.append(index % (size + size % 2) % size if border == "even_wrap" else index.clip(0, size - 1))
+            outside.append(index != indices[-1])
+        z, y, x = indices
+        block = self.image[z[:, None], y, x.min() : x.max() + 1].take(x - x.min(), axis=2)
+        if border == "zero":
+            block[outside[0]] = block[:, outside[1]] = block[:, :, outside[2]] = 0
+        return block
 
     def cropped(self, box: Box) -> Patch:
         """Cut the image to a box that holds the lesion."""

@@ -1,0 +1,209 @@
+"""The built-in engine: `prepare` puts a lesion on its grid, and `describe` measures it there."""
+
+import math
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import lru_cache
+
+import numpy as np
+
+from lungops.errors import Rejection
+from lungops.radiomics.filters import derived_images
+from lungops.radiomics.firstorder import first_order
+from lungops.radiomics.glcm import glcm_features
+from lungops.radiomics.levels import MAX_BINS, Lattice, bin_edges, discretise
+from lungops.radiomics.names import CLASSES
+from lungops.radiomics.neighbours import compare_neighbours, ngtdm_features
+from lungops.radiomics.parameters import ImageSettings, Parameters, Settings
+from lungops.radiomics.patch import LeftOut, Patch, check_size, largest_slice
+from lungops.radiomics.resampling import Grid, lay_grid, resample_image, resample_mask
+from lungops.radiomics.shape import shape_2d_features, shape_features
+from lungops.radiomics.sizes import gldm_features, glrlm_features, glszm_features
+from lungops.volume import Mask
+
+Values = Sequence[float]
+_NORMS = {"manhattan": 1, "euclidean": 2, "infinity": np.inf}
+
+
+def prepare(
+    patch: Patch, parameters: Parameters, *, clip: tuple[int, int] | None = None, one_slice: bool = False
+) -> Patch:
+    """Normalise and resample a scan as float32, reading no more of it than the features need."""
+    margin = None if parameters.is_filtered else 0
+    return prepare_as(patch, parameters.settings, np.dtype(np.float32), margin, clip=clip, one_slice=one_slice)
+
+
+def prepare_as(
+    patch: Patch,
+    settings: Settings,
+    dtype: np.dtype,
+    margin: int | None,
+    *,
+    clip: tuple[int, int] | None = None,
+    one_slice: bool = False,
+) -> Patch:
+    """Return the lesion and `margin` voxels around it, or for None all that PyRadiomics' filters would see."""
+    if settings.normalize:
+        patch = patch.with_image(normalise(patch.image.clip(*clip) if clip else patch.image, settings))
+        dtype, clip = patch.image.dtype, None
+    spacing = settings.resampledPixelSpacing if settings.resamples else None
+    if grid := spacing and lay_grid(patch, spacing, settings.padDistance):
+        return _resample(patch, grid, settings, dtype, margin, clip, one_slice)
+    check_size(patch.mask, settings)
+    if spacing or settings.preCrop:
+        patch = patch.cropped(patch.padded_box(settings.padDistance))
+    if margin is not None:
+        patch = patch.cropped(patch.padded_box(margin))
+    if one_slice:
+        patch = patch.axial_slice(largest_slice(patch.mask), 2)
+    image = patch.image.astype(dtype, copy=False)
+    return patch.with_image(image.clip(*clip) if clip else image)
+
+
+def normalise(image: np.ndarray, settings: Settings) -> np.ndarray:
+    scores = image.astype(np.float64)
+    scores -= scores.mean()
+    if not (deviation := math.sqrt(np.vdot(scores, scores) / (scores.size - 1))):
+        raise Rejection("The image has one value everywhere, so it cannot be normalised.")
+    scores /= deviation
+    if settings.removeOutliers:
+        scores.clip(-settings.removeOutliers, settings.removeOutliers, out=scores)
+    scores *= settings.normalizeScale
+    return scores
+
+
+def _resample(
+    patch: Patch,
+    grid: Grid,
+    settings: Settings,
+    dtype: np.dtype,
+    margin: int | None,
+    clip: tuple[int, int] | None,
+    one_slice: bool,
+) -> Patch:
+    target = Patch(grid.volume, resample_mask(patch.mask, grid), patch.dimensions)
+    check_size(target.mask, settings, " after resampling")
+    box = target.padded_box(max(grid.volume.hu.shape) if margin is None else margin)
+    if one_slice:
+        index = largest_slice(target.mask)
+        z, y, x = target.mask.corner
+        target = Patch(grid.volume, Mask.around(target.mask.voxels[index : index + 1], (z + index, y, x)), 2)
+        box = (target.mask.box[0], *box[1:])
+    target = target.cropped(box)
+    if settings.interpolator == "sitkBSpline":
+        return target.with_image(resample_image(patch.image, grid, box, dtype, clip))
+    from lungops.radiomics.itk import interpolate_volume
+
+    image = (patch.image.clip(*clip) if clip else patch.image).astype(dtype, copy=False)
+    whole = interpolate_volume(replace(patch.volume, hu=image), grid.volume, settings.interpolator, patch.dimensions)
+    return target.with_image(whole[box])
+
+
+def describe(patch: Patch, parameters: Parameters) -> dict[str, float]:
+    """Return the features of a prepared patch under PyRadiomics' names."""
+    measured = resegment(patch, parameters.settings)
+    features: dict[str, float] = {}
+    # PyRadiomics cuts the mask to the resegmented box for shape, even where shape is not to be resegmented.
+    outline = measured.mask.voxels
+    if measured is not patch and not parameters.settings.resegmentShape:
+        outline = patch.mask.on_grid(patch.image.shape)[measured.mask.box]
+    for kind, values in _shapes(outline, patch, parameters):
+        _add_named(features, "original", kind, parameters.features[kind], values)
+    classes = {kind: names for kind, names in parameters.features.items() if not kind.startswith("shape")}
+    lattices: dict[object, Lattice] = {}
+    for image_type, settings in parameters.image_types.items() if classes else ():
+        layout = (settings.distances, settings.flat_axis(patch.dimensions))
+        lattice = lattices[layout] = lattices.get(layout) or Lattice(measured.mask.voxels, *layout)
+        for image, intensities in derived_images(image_type, measured, settings):
+            for kind, values in _classes(intensities, lattice, patch.spacing, settings, classes):
+                _add_named(features, image, kind, classes[kind], values)
+    return features
+
+
+def resegment(patch: Patch, settings: Settings) -> Patch:
+    """Keep the lesion's voxels whose intensity is in `resegmentRange`."""
+    if settings.resegmentRange is None:
+        return patch
+    image, limits = patch.image[patch.mask.box], sorted(settings.resegmentRange)
+    inside = image[patch.mask.voxels]
+    if settings.resegmentMode == "relative":
+        limits = [inside.max() * limit for limit in limits]
+    elif settings.resegmentMode == "sigma":
+        limits = [inside.mean() + inside.std() * limit for limit in limits]
+    low, high = (*limits, np.inf)[:2]
+    mask = Mask.around(patch.mask.voxels & (image >= low) & (image <= high), patch.mask.corner)
+    check_size(mask, settings, " after resegmentation")
+    return replace(patch, mask=mask)
+
+
+def _shapes(voxels: np.ndarray, patch: Patch, parameters: Parameters) -> Iterator[tuple[str, Values]]:
+    spacing = tuple(map(float, patch.spacing))
+    for kind in ("shape", "shape2D"):
+        if kind not in parameters.features:
+            continue
+        axis = parameters.settings.force2Ddimension if patch.dimensions == 3 else 0
+        if not parameters.allows(kind, patch.dimensions) or (kind == "shape2D" and voxels.shape[axis] > 1):
+            if parameters.lists_classes:
+                need = "a 3D image" if kind == "shape" else "a 2D image, or force2D and a lesion of one slice"
+                warnings.warn(f"featureClass {kind} is left out: it needs {need}.", LeftOut, stacklevel=2)
+        elif kind == "shape":
+            yield kind, shape_features(voxels, spacing)
+        else:
+            yield kind, shape_2d_features(voxels.squeeze(axis), spacing[:axis] + spacing[axis + 1 :])
+
+
+def _classes(
+    intensities: np.ndarray,
+    lattice: Lattice,
+    spacing: tuple[float, ...],
+    settings: ImageSettings,
+    classes: dict[str, tuple[str, ...]],
+) -> Iterator[tuple[str, Values]]:
+    """Yield each class's values for one image, which is binned once for all."""
+    if intensities.dtype.kind != "f":
+        intensities = intensities.astype(np.float64)
+    ordered = np.sort(intensities)
+    edges = bin_edges(ordered[0], ordered[-1], settings)
+    levels = discretise(intensities.astype(np.float64, copy=False), edges, lattice)
+    if "gldm" in classes or "ngtdm" in classes:
+        dependences, differences = compare_neighbours(
+            levels.ranks, levels.grey, lattice.sites, lattice.offsets, min(settings.gldm_a, MAX_BINS)
+        )
+    for kind, names in classes.items():
+        if kind == "firstorder":
+            shift, voxel_mm3 = float(settings.voxelArrayShift), float(math.prod(spacing))
+            yield kind, first_order(ordered.astype(np.float64, copy=False), levels.counts, shift, voxel_mm3)
+        elif kind == "glcm":
+            weights = glcm_weights(lattice.steps, spacing, settings)
+            yield kind, glcm_features(levels, lattice, weights, mcc="MCC" in names).tolist()
+        elif kind == "glrlm":
+            yield kind, glrlm_features(levels, lattice, _lengths(lattice.adjacent_steps, spacing, settings)).tolist()
+        elif kind == "glszm":
+            yield kind, glszm_features(levels, lattice).tolist()
+        elif kind == "gldm":
+            yield kind, gldm_features(dependences, levels).tolist()
+        else:
+            yield kind, ngtdm_features(differences, levels.grey, levels.counts)
+
+
+def _lengths(steps: np.ndarray, spacing: tuple[float, ...], settings: ImageSettings) -> np.ndarray | None:
+    """Return each direction's length in mm by `weightingNorm`: all 1 for `no_weighting`, and None for no norm."""
+    if settings.weightingNorm in _NORMS:
+        return np.linalg.norm(steps * spacing, _NORMS[settings.weightingNorm], axis=1)
+    return None if settings.weightingNorm is None else np.ones(len(steps))
+
+
+def glcm_weights(steps: np.ndarray, spacing: tuple[float, ...], settings: ImageSettings) -> np.ndarray | None:
+    lengths = _lengths(steps, spacing, settings)
+    return None if lengths is None else np.exp(-(lengths**2))
+
+
+def _add_named(features: dict[str, float], image: str, kind: str, names: tuple[str, ...], values: Values) -> None:
+    for name, index in _places(image, kind, names):
+        features[name] = float(values[index])
+
+
+@lru_cache(maxsize=4096)
+def _places(image: str, kind: str, names: tuple[str, ...]) -> list[tuple[str, int]]:
+    return [(f"{image}_{kind}_{name}", CLASSES[kind].index(name)) for name in names]
