@@ -103,7 +103,7 @@ CALL lungops.describe('files', 'One row for every file found in a DICOM folder o
     'path', 'Relative to the cohort''s DICOM folder, or to its manifest''s folder.',
     'status', 'ready, rejected, or skipped (not needed). pending only while ingest is unfinished.',
     'reason', 'Why the file is not ready.',
-    'kind', 'ct, rtstruct, seg, report, lidc or boxes; image or mask for a manifest; NULL for anything else.',
+    'kind', 'ct, scout, rtstruct, seg, report, lidc or boxes; image or mask for a manifest; NULL for anything else.',
     'patient_id', 'The patient id in the file or its manifest row.',
     'series_uid', 'The file''s Series Instance UID; for LIDC XML, that of the CT.',
     'size_bytes', 'Size of the file.');

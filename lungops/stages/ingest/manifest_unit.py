@@ -9,7 +9,7 @@ from lungops.errors import Rejection
 from lungops.imaging.grid import Clipped, Grid, count_votes
 from lungops.imaging.image_files import read_image, read_labels
 from lungops.sources.manifests import SCAN_COLUMNS
-from lungops.stages.ingest.records import Job, Outcome, Row
+from lungops.stages.ingest.records import EXCLUDED, Job, Outcome, Row
 from lungops.stages.ingest.storing import reading_sources, store_lesion, store_lungs, store_volume
 from lungops.volume import Volume
 
@@ -35,7 +35,7 @@ class _ImageUnit:
     def build(self) -> Outcome:
         names = {name for e in self.entries for name in (e["patient_id"], e["scan_values"].get("series_uid"))}
         if names.intersection(self.job.rules.exclude):
-            return Outcome(files={file.path: ("skipped", "It is listed in `exclude`.") for file in self.job.files})
+            return Outcome(files={file.path: EXCLUDED for file in self.job.files})
         volume = self._build_scan() if self.image else None
         for entry in self.entries:
             for lesion in self._lesions(entry, volume):

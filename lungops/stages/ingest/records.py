@@ -18,6 +18,7 @@ VERSION = 1
 """Raise it when the same files would give other headers, volumes or masks."""
 
 Row = dict[str, Any]
+EXCLUDED = ("skipped", "Its patient or series is listed in `exclude`.")
 
 
 class SourceFile(NamedTuple):

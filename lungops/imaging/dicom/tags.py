@@ -1,0 +1,155 @@
+"""Opening DICOM files and reading single values, without letting any other value into a message or a log."""
+
+from __future__ import annotations
+
+import logging
+import math
+import struct
+import warnings
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from pydicom import Dataset
+from pydicom.datadict import dictionary_VR, tag_for_keyword
+from pydicom.filereader import read_partial, read_preamble
+from pydicom.uid import DeflatedExplicitVRLittleEndian
+
+from lungops.errors import Rejection
+from lungops.imaging.limits import FILE_BYTES, INFLATED_BYTES
+
+TRUNCATED = "The file is truncated. Copy it again; it is read once it changes."
+UNDEFINED_LENGTH = 0xFFFFFFFF
+_BINARY_FORMATS = {"US": "H", "UL": "I", "FD": "d", "FL": "f", "US or SS": "H"}
+
+
+@contextmanager
+def parsing(what: str = "The file") -> Iterator[None]:
+    """Turn any failure into a Rejection, and silence pydicom: its messages quote the values, names included."""
+    log = logging.getLogger("pydicom")
+    was_propagating, log.propagate = log.propagate, False
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    except (Rejection, MemoryError):
+        raise
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno:
+            raise
+        raise Rejection(f"{what} is damaged or truncated ({type(error).__name__}). Export it again.") from None
+    finally:
+        log.propagate = was_propagating
+
+
+def read_whole(path: Path) -> Dataset:
+    """Read a file to its end. pydicom itself accepts a value that is cut short."""
+    with path.open("rb") as file:
+        dataset = read_until(file, None)
+    for _, element in dataset.items():
+        if element.is_raw and element.length not in (UNDEFINED_LENGTH, len(element.value or b"")):
+            raise Rejection(TRUNCATED)
+    return dataset
+
+
+def read_until(file: BinaryIO, stop: Callable[[Any, Any, int], bool] | None) -> Dataset:
+    FILE_BYTES.check(file.seek(0, 2))
+    file.seek(0)
+    if DeflatedExplicitVRLittleEndian.encode() in file.read(1024):
+        _check_inflation(file)
+    file.seek(0)
+    return read_partial(file, stop, force=True)
+
+
+def _check_inflation(file: BinaryIO) -> None:
+    from pydicom.filereader import read_dataset
+
+    file.seek(0)
+    read_preamble(file, force=True)
+    read_dataset(file, False, True, stop_when=lambda tag, *_: tag >> 16 != 2)
+    stream, size = zlib.decompressobj(-zlib.MAX_WBITS), 0
+    while not stream.eof and (chunk := file.read(16384)):
+        size += len(stream.decompress(chunk))
+        INFLATED_BYTES.check(size)
+
+
+@cache
+def _entry(keyword: str) -> tuple[int, str]:
+    tag = tag_for_keyword(keyword)
+    assert tag is not None, keyword
+    return tag, dictionary_VR(tag)
+
+
+class Tags:
+    """A dataset's values by keyword, read from their bytes, which is several times faster than pydicom's objects.
+
+    An absent, empty or malformed value reads as "", [] or None.
+    """
+
+    def __init__(self, dataset: Dataset, inherited: Tags | None = None) -> None:
+        self.dataset = dataset
+        self._elements: dict[int, Any] = dict(inherited._elements) if inherited else {}
+        self._elements.update((int(tag), element) for tag, element in dataset.items())
+
+    def __contains__(self, keyword: str) -> bool:
+        return _entry(keyword)[0] in self._elements
+
+    def text(self, keyword: str) -> str:
+        return self.text_at(_entry(keyword)[0])
+
+    def text_at(self, tag: int) -> str:
+        value = getattr(self._elements.get(tag), "value", None) or ""
+        if isinstance(value, bytes):
+            # Bytes that do not fit the declared character set are spelled out, so that two ids never become one.
+            value = value.decode("ascii" if value.isascii() else self._encoding(), "backslashreplace")
+        return str(value).replace("\0", "").strip()
+
+    def numbers(self, keyword: str) -> list[float]:
+        tag, vr = _entry(keyword)
+        element = self._elements.get(tag)
+        if element is None or not element.value:
+            return [0.0] if element is not None and element.value == 0 else []
+        try:
+            if not element.is_raw:
+                values = [float(value) for value in (element.value if element.VM > 1 else [element.value])]
+            elif code := _BINARY_FORMATS.get(vr):
+                layout = "><"[element.is_little_endian] + code
+                values = [value for (value,) in struct.iter_unpack(layout, element.value)]
+            else:
+                values = [float(part) for part in element.value.strip(b" \0").split(b"\\")]
+        except (ValueError, struct.error):
+            return []
+        return values if math.isfinite(sum(values)) else []
+
+    def number(self, keyword: str) -> float | None:
+        return next(iter(self.numbers(keyword)), None)
+
+    def integer(self, keyword: str, default: int = 0) -> int:
+        return int(next(iter(self.numbers(keyword)), default))
+
+    def items(self, *keywords: str) -> list[Tags]:
+        """Return the items of a sequence; with several keywords, of the sequences nested in it."""
+        items = [self.dataset]
+        for keyword in keywords:
+            items = [inner for item in items for inner in item.get(keyword) or ()]
+        return [Tags(item) for item in items]
+
+    def frames(self) -> list[Tags]:
+        """Return each frame's values: those of its functional groups, over the shared ones, over the file's."""
+        shared = self._with_groups(next(iter(self.dataset.get("SharedFunctionalGroupsSequence") or ()), Dataset()))
+        return [shared._with_groups(item) for item in self.dataset.get("PerFrameFunctionalGroupsSequence") or ()]
+
+    def _with_groups(self, groups: Dataset) -> Tags:
+        merged = Tags(groups, self)
+        for tag in list(groups.keys()):
+            if tag.is_private or groups[tag].VR != "SQ":
+                continue
+            for item in groups[tag].value[:1]:
+                merged._elements.update((int(inner), element) for inner, element in item.items())
+        return merged
+
+    def _encoding(self) -> str:
+        declared = self.dataset.original_character_set
+        return (declared if isinstance(declared, str) else declared[0]) or "latin-1"

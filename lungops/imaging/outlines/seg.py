@@ -1,0 +1,147 @@
+"""DICOM segmentations: binary, fractional and label maps. Each frame is placed by its own position."""
+
+import zlib
+from functools import cached_property, partial
+from pathlib import Path
+
+import numpy as np
+from pydicom import uid
+from pydicom.encaps import get_frame
+
+from lungops.errors import Rejection
+from lungops.imaging.dicom.pixels import decode_frame
+from lungops.imaging.dicom.slices import read_plane
+from lungops.imaging.dicom.tags import TRUNCATED, Tags, parsing, read_whole
+from lungops.imaging.dicom.volumes import Layout
+from lungops.imaging.grid import Clipped, Grid, carry, count_votes
+from lungops.imaging.limits import SLICE_PIXELS, VOXELS
+from lungops.imaging.outlines.documents import Document, Region
+from lungops.imaging.outlines.sheets import SAME_PLANE_STEPS, align, image_starts, stack_sheets
+from lungops.volume import Mask
+
+DEFLATED_FRAMES = "1.2.840.10008.1.2.8.1"
+PARALLEL_STEPS = 0.25
+SOURCE_IMAGES = ("DerivationImageSequence", "SourceImageSequence")
+
+
+def read_seg(path: Path) -> Document:
+    with parsing():
+        tags = Tags(read_whole(path))
+        if "PixelData" not in tags:
+            raise Rejection(TRUNCATED)
+        frames = _Frames(tags)
+        regions = [
+            Region(
+                segment.text("SegmentLabel") or f"Segment {number}",
+                partial(frames.draw, number),
+                number=number,
+                frame_uid=tags.text("FrameOfReferenceUID"),
+            )
+            for segment in tags.items("SegmentSequence")
+            if (number := segment.integer("SegmentNumber"))
+        ]
+        series_uids = {item.text("SeriesInstanceUID") for item in tags.items("ReferencedSeriesSequence")}
+        return Document(tags.text("SOPInstanceUID"), regions, series_uids - {""}, partial(_referenced_images, tags))
+
+
+def _referenced_images(tags: Tags) -> set[str]:
+    with parsing():
+        images = tags.items("PerFrameFunctionalGroupsSequence", *SOURCE_IMAGES)
+        images = images or tags.items("ReferencedSeriesSequence", "ReferencedInstanceSequence")
+        return {image.text("ReferencedSOPInstanceUID") for image in images} - {""}
+
+
+class _Frames:
+    def __init__(self, tags: Tags) -> None:
+        self.tags = tags
+        self.shape = (tags.integer("Rows"), tags.integer("Columns"))
+        self.kind = tags.text("SegmentationType")
+        SLICE_PIXELS.check(self.shape[0] * self.shape[1])
+        VOXELS.check(self.shape[0] * self.shape[1] * tags.integer("NumberOfFrames", 1))
+
+    @cached_property
+    def frames(self) -> list[Tags]:
+        frames = self.tags.frames()
+        if len(frames) != self.tags.integer("NumberOfFrames", 1):
+            raise Rejection("The segmentation does not describe each of its frames. Export it again.")
+        return frames
+
+    def draw(self, segment: int, layout: Layout) -> Clipped:
+        with parsing("The segment"):
+            pieces = [
+                (piece, *self._place(frame, layout))
+                for index, frame in enumerate(self.frames)
+                if self.kind == "LABELMAP" or frame.integer("ReferencedSegmentNumber", 1) == segment
+                if (piece := Mask.around(self._inside(index, segment)[None])).voxels.size
+            ]
+        if not pieces:
+            raise Rejection("The segment is empty. Draw or remove it.")
+        pieces = [(piece.voxels[0], start + piece.corner[1:] @ steps, steps) for piece, start, steps in pieces]
+        stated_mm = abs(self.frames[0].number("SpacingBetweenSlices") or 0)
+        if any(pixels.shape @ np.abs(steps[:, 0]) > PARALLEL_STEPS for pixels, _, steps in pieces):
+            return _draw_oblique(pieces, layout, stated_mm or self.frames[0].number("SliceThickness"))
+        sheets = [align(pixels, start, steps[:, 1:]) for pixels, start, steps in pieces]
+        return stack_sheets(sheets, layout, _thickness([sheet.z for sheet in sheets], stated_mm, layout))
+
+    def _place(self, frame: Tags, layout: Layout) -> tuple[np.ndarray, np.ndarray]:
+        """Return the grid index of the frame's first pixel, and the moves to the next row and the next column."""
+        if "ImagePositionPatient" not in frame and self.shape == tuple(layout.slices[0].shape):
+            for source in frame.items(*SOURCE_IMAGES):
+                if (start := image_starts(layout).get(source.text("ReferencedSOPInstanceUID"))) is not None:
+                    return start, np.eye(3)[1:]
+        plane = read_plane(frame)
+        steps_mm = np.reshape(plane["orientation"], (2, 3))[::-1] * np.array(plane["spacing"])[:, None]
+        return layout.grid.index(np.array(plane["position"])), steps_mm @ np.linalg.inv(layout.grid.steps)
+
+    def _inside(self, index: int, segment: int) -> np.ndarray:
+        values = self._decode(index).reshape(self.shape)
+        if self.kind == "LABELMAP":
+            return values == segment
+        return values > (self.tags.integer("MaximumFractionalValue", 255) / 2 if self.kind == "FRACTIONAL" else 0)
+
+    def _decode(self, index: int) -> np.ndarray:
+        dataset, size = self.tags.dataset, self.shape[0] * self.shape[1]
+        syntax = str(dataset.file_meta.get("TransferSyntaxUID", uid.ImplicitVRLittleEndian))
+        if self.tags.integer("BitsAllocated") != 1:
+            return decode_frame(dataset, index)
+        if not dataset["PixelData"].is_undefined_length:
+            # Frames follow each other bit by bit, so one can start inside a byte.
+            first, skipped = divmod(index * size, 8)
+            packed = np.frombuffer(dataset.PixelData, np.uint8, (skipped + size + 7) // 8, first)
+            return np.unpackbits(packed, bitorder="little")[skipped : skipped + size]
+        frame = get_frame(dataset.PixelData, index, number_of_frames=len(self.frames))
+        if syntax == DEFLATED_FRAMES:
+            packed = np.frombuffer(zlib.decompressobj(-zlib.MAX_WBITS).decompress(frame, size // 8 + 1), np.uint8)
+            return np.unpackbits(packed, bitorder="little")[:size]
+        return _decode_bits_as_bytes(frame, syntax, self.shape)
+
+
+def _decode_bits_as_bytes(frame: bytes, syntax: str, shape: tuple[int, int]) -> np.ndarray:
+    raise NotImplementedError
+
+
+def _thickness(heights: list[float], stated_mm: float, layout: Layout) -> float:
+    """Return the frames' step in slices. Gaps may be empty frames that were left out, so the stated step counts."""
+    stated = stated_mm / layout.slice_spacing_mm
+    multiples = (np.array(heights) - heights[0]) / max(stated, 1)
+    is_own_grid = np.abs(multiples - multiples.round()).max() < SAME_PLANE_STEPS
+    is_on_one_slice = np.ptp(heights) == 0 and abs(heights[0] - round(heights[0])) < SAME_PLANE_STEPS
+    return stated if stated > 1 and is_own_grid and not is_on_one_slice else 1.0
+
+
+def _draw_oblique(pieces: list[tuple], layout: Layout, step_mm: float | None) -> Clipped:
+    """Assemble frames that cut across the CT's slices on a grid of their own."""
+    if not step_mm:
+        raise Rejection("The segmentation is oblique to the CT and has no SpacingBetweenSlices. Export it again.")
+    down, along = pieces[0][2] @ layout.grid.steps
+    normal = np.cross(along, down)
+    origin = layout.grid.position(pieces[0][1])
+    own = Grid((), origin, np.array([normal * step_mm / np.linalg.norm(normal), down, along]))
+    corners = own.index(layout.grid.position(np.array([start for _, start, _ in pieces])))
+    if np.abs(corners - corners.round()).max() > PARALLEL_STEPS:
+        raise Rejection("The segmentation's frames lie on no regular grid. Export it on the CT's own slices.")
+    VOXELS.check(np.prod(np.ptp(corners, axis=0) + np.array([1, *pieces[0][0].shape])), "The segment")
+    parts = [
+        Mask(piece[0][None], tuple(corner)) for piece, corner in zip(pieces, corners.round().astype(int), strict=True)
+    ]
+    return carry(count_votes(parts, 1), own, layout.grid)

@@ -1,0 +1,18 @@
+"""Outlines as boxes, for cohorts that are compared with one that only has boxes."""
+
+import numpy as np
+
+from lungops.volume import Mask, Volume
+
+
+def slice_boxes(mask: Mask, volume: Volume) -> Mask:
+    """Return the mask with its bounding rectangle filled on each axial slice. An empty slice stays empty."""
+    axial = 2 - int(np.abs(volume.direction[6:]).argmax())
+    rows, columns = (axis for axis in range(3) if axis != axial)
+    return Mask(_span(mask.voxels, rows, columns) & _span(mask.voxels, columns, rows), mask.corner)
+
+
+def _span(voxels: np.ndarray, along: int, across: int) -> np.ndarray:
+    """On each slice, true from the first used line to the last."""
+    used = voxels.any(axis=across, keepdims=True)
+    return np.logical_or.accumulate(used, along) & np.flip(np.logical_or.accumulate(np.flip(used, along), along), along)
