@@ -33,7 +33,7 @@ def scaled_tokens(encoder, cohort):
     for row in pd.read_csv(folder / "patients.csv").itertuples():
         hu, voxels = (sitk.GetArrayFromImage(sitk.ReadImage(folder / name)) for name in (row.image, row.mask))
         if voxels.any():
-            scan = AxialScan.of(Volume(hu, (1, 1, 1)), {"": Mask.around(voxels)})
+            scan = AxialScan(Volume(hu, (1, 1, 1)), {"": Mask.around(voxels)})
             stack = scan.whole_slices(spread(scan.needed_slices(), 1), encoder.grid, 0.1)
             [(_, tokens)] = encoder.batches(stack.images)
             found.append(tokens.numpy()[0] * stack.patches[""].T / np.sqrt(stack.patches[""].sum()))

@@ -18,10 +18,8 @@ from lungops.settings.encoders import EncoderSettings
 PIXELS_A_BATCH = {"cpu": 256**2, "cuda": 64 * 512**2}
 MOST_SLICES_A_BATCH = {"cpu": 15, "cuda": 1024}
 """On the CPU, torch changes the kernel of 1 x 1 convolutions at 16 images, and with it their rounding."""
-LOWEST_HU = -1024.0
-"""Lower values are the padding outside the field of view."""
-FLAT_DEVIATION_HU = 1e-2
-"""Resizing leaves rounding noise on a constant slice, which z-scoring must not blow up."""
+ROUNDING_NOISE = 1e-5
+"""What resizing may leave on a constant slice, as a share of its value. Z-scoring must not blow it up."""
 
 
 class Encoder:
@@ -92,7 +90,7 @@ class Encoder:
 
     def _preprocess(self, images: torch.Tensor, is_hu: bool) -> torch.Tensor:
         if self.settings.intensity == "z-score":
-            return self._standardise(images.clamp(min=LOWEST_HU), self.settings.floor_hu, is_hu)
+            return self._standardise(images, self.settings.floor_hu)
         low, high = self.settings.window_hu if is_hu else (0.0, 1.0)
         grey = _to_8_bits((images - low) * (255 / (high - low)))
         # Pillow, which the models' own transforms use, resizes rows and then columns, and rounds after each.
@@ -100,12 +98,11 @@ class Encoder:
             grey = _to_8_bits(_resize(grey, height, self.network.size))
         return (grey / 255 - self._mean) / self._std
 
-    def _standardise(self, images: torch.Tensor, floor: float | None, is_hu: bool) -> torch.Tensor:
+    def _standardise(self, images: torch.Tensor, floor: float | None) -> torch.Tensor:
         images = _resize(images, self.network.size, self.network.size)
         images = images if floor is None else images.clamp(min=floor)
         deviation, mean = torch.std_mean(images, dim=(1, 2, 3), keepdim=True)
-        is_flat = deviation < FLAT_DEVIATION_HU / (1 if is_hu else -LOWEST_HU)
-        return torch.where(is_flat, 0.0, (images - mean) / deviation)
+        return torch.where(deviation <= ROUNDING_NOISE * mean.abs(), 0.0, (images - mean) / deviation)
 
     def _forward(self, images: torch.Tensor) -> torch.Tensor:
         # torch convolves a lone image with another kernel, whose rounding would make a vector depend on its batch.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -33,32 +32,14 @@ class Stack:
 
 @dataclass(frozen=True)
 class AxialScan:
-    """A volume and its regions with the axes turned and flipped to the nearest of LPS. No voxel is copied.
+    """A volume whose axes are those of LPS, as ingest stores it, and its regions.
 
     Attributes:
         masks: By region; None is the whole scan.
     """
 
     volume: Volume
-    masks: dict[str, Mask | None]
-
-    @classmethod
-    def of(cls, volume: Volume, masks: Mapping[str, Mask | None]) -> AxialScan:
-        cosines = np.reshape(volume.direction, (3, 3))[::-1, ::-1]  # [S, P, L] by the array's axes
-        axes = max(itertools.permutations(range(3)), key=lambda order: np.abs(cosines[range(3), order]).sum())
-        flipped = cosines[range(3), axes] < 0
-
-        def turn(array: np.ndarray) -> np.ndarray:
-            return np.flip(array.transpose(axes), tuple(np.flatnonzero(flipped)))
-
-        def turn_mask(mask: Mask) -> Mask:
-            far_corner = np.subtract(volume.hu.shape, mask.corner) - mask.voxels.shape
-            z, y, x = np.where(flipped, np.take(far_corner, axes), np.take(mask.corner, axes)).tolist()
-            return Mask(turn(mask.voxels), (z, y, x))
-
-        z, y, x = (volume.spacing[2 - axis] for axis in axes)
-        turned = {region: mask and turn_mask(mask) for region, mask in masks.items()}
-        return cls(Volume(turn(volume.hu), (x, y, z)), turned)
+    masks: Mapping[str, Mask | None]
 
     def needed_slices(self) -> np.ndarray:
         """Return the numbers of the slices that hold any region."""
@@ -87,7 +68,7 @@ class AxialScan:
         box = self._box(margin_mm)
         cut = Volume(np.ascontiguousarray(self.volume.hu[box]), self.volume.spacing)
         z, y, x = (start - part.start for start, part in zip(self._only_mask.corner, box, strict=True))
-        maps, inside = glcm3d_maps(cut, Mask(np.ascontiguousarray(self._only_mask.voxels), (z, y, x)), margin_mm)
+        maps, inside = glcm3d_maps(cut, Mask(self._only_mask.voxels, (z, y, x)), margin_mm)
         numbers = spread(_slices_of(Mask(inside)), len(self.needed_slices()))
         return self._unmasked(maps[:, numbers].swapaxes(0, 1), numbers, grid, is_hu=False)
 

@@ -52,7 +52,7 @@ def test_each_backbone_gives_a_vector_for_each_slice_with_random_weights(name):
     model = with_cheap_random_weights(lambda: timm.create_model(architecture, num_classes=0, **resized))
     encoder = Encoder(timm_network(model, 64), BACKBONES[name], "cpu")
     volume, masks = generated_scan()
-    vectors = encode_scan(encoder, AxialScan.of(volume, {"": masks["tumor"]}), {"": {"": None}}, "box")["", ""]
+    vectors = encode_scan(encoder, AxialScan(volume, {"": masks["tumor"]}), {"": {"": None}}, "box")["", ""]
     assert encoder.grid == (4 if name == "vit-b16" else 2)
     assert vectors.values.shape == (3, WIDTHS[name])
     assert np.isfinite(vectors.values).all()
@@ -152,6 +152,6 @@ def test_published_weights_equal_their_library_on_a_real_tumour(name, real_data)
         processor = transformers.AutoImageProcessor.from_pretrained(folder)
         inputs = processor(picture, size={"height": 224, "width": 224}, do_center_crop=False, return_tensors="pt")
         expected = transformers.AutoModel.from_pretrained(folder)(**inputs).last_hidden_state[0, 1:].mean(dim=0)
-    scan = AxialScan.of(Volume(hu, (1, 1, 3)), {"": Mask(np.ones(hu.shape, bool))})
+    scan = AxialScan(Volume(hu, (1, 1, 3)), {"": Mask(np.ones(hu.shape, bool))})
     found = encode_scan(Encoder.load(folder, ENCODERS[name], "cpu"), scan, {"": {"": None}})["", ""].pool("mean")
     assert torch.cosine_similarity(torch.tensor(found), expected, dim=0) > 0.9999

@@ -22,7 +22,7 @@ from tests.embeddings.samples import (
 
 BASIS = np.linalg.qr(np.random.default_rng(0).normal(size=(72, 64)))[0].astype(np.float32)
 VOLUME, MASKS = generated_scan()
-SCAN = AxialScan.of(VOLUME, MASKS)
+SCAN = AxialScan(VOLUME, MASKS)
 EVERYTHING = {region: {"mean": None, "cov": BASIS} for region in MASKS}
 
 
@@ -37,7 +37,7 @@ def load(folder, name="curia", **changes):
 
 
 def mean_vectors(encoder, volume, mask, view="slices"):
-    return encode_scan(encoder, AxialScan.of(volume, {"": mask}), {"": {"": None}}, view)["", ""]
+    return encode_scan(encoder, AxialScan(volume, {"": mask}), {"": {"": None}}, view)["", ""]
 
 
 def watch(encoder, before):
@@ -61,7 +61,7 @@ def test_each_needed_slice_is_encoded_once_and_no_other(curia):
     encoder, seen = load(curia[0]), []
     watch(encoder, lambda images: seen.append(len(images)))
     regions = ("tumor", "lung")
-    encode_scan(encoder, AxialScan.of(VOLUME, {r: MASKS[r] for r in regions}), {r: EVERYTHING[r] for r in regions})
+    encode_scan(encoder, AxialScan(VOLUME, {r: MASKS[r] for r in regions}), {r: EVERYTHING[r] for r in regions})
     assert sum(seen) == 7
 
 
@@ -69,8 +69,8 @@ def test_a_vector_does_not_depend_on_what_shares_its_pass(curia, tmp_path):
     save_timm(tmp_path, "resnet26", layers=[1, 1, 1, 1], channels=[8, 8, 8, 18])
     volume = Volume(np.concatenate([VOLUME.hu, VOLUME.hu]), VOLUME.spacing)
     for encoder in (load(curia[0]), load(tmp_path, "resnet50")):
-        together = encode_scan(encoder, AxialScan.of(volume, MASKS), EVERYTHING)
-        scan, bases = AxialScan.of(volume, {"tumor": MASKS["tumor"]}), {"tumor": EVERYTHING["tumor"]}
+        together = encode_scan(encoder, AxialScan(volume, MASKS), EVERYTHING)
+        scan, bases = AxialScan(volume, {"tumor": MASKS["tumor"]}), {"tumor": EVERYTHING["tumor"]}
         singly = [encode_scan(encoder, scan, bases, numbers=np.array([n])) for n in (5, 2, 3)]
         for key, alone in encode_scan(encoder, scan, bases).items():
             assert np.array_equal(alone.values, together[key].values)
@@ -99,13 +99,6 @@ def test_bfloat16_stays_close_to_float32(curia):
     assert exact @ quick / np.linalg.norm(exact) / np.linalg.norm(quick) > 0.999
 
 
-def test_padding_does_not_enter_the_z_score(curia):
-    air, padded = VOLUME.hu.copy(), VOLUME.hu.copy()
-    air[:, :4], padded[:, :4] = -1024, -3024
-    first, second = (mean_vectors(load(curia[0]), Volume(hu, (1, 1, 1)), None).values for hu in (air, padded))
-    assert np.array_equal(first, second)
-
-
 def test_constant_slices_and_one_voxel_crops_have_a_vector(curia):
     encoder, one = load(curia[0]), Mask(np.ones((1, 1, 1), bool))
     small, large = (Volume(np.full(shape, -987, np.int16), (1, 1, 1)) for shape in ((1, 1, 1), (2, 13, 7)))
@@ -127,7 +120,7 @@ def test_a_box_does_not_see_the_outline(curia):
 
 
 def test_the_basis_is_the_leading_eigenvectors_of_the_squared_moments(curia):
-    scan = AxialScan.of(VOLUME, {"lung": MASKS["lung"]})
+    scan = AxialScan(VOLUME, {"lung": MASKS["lung"]})
     found = scan_moments(load(curia[0]), scan, "slices", np.array([2, 6]))
     lung = MASKS["lung"].on_grid(VOLUME.hu.shape)
     tokens = [plain_curia_tokens(curia[1], VOLUME.hu[z])[plain_patches(lung[z], 8)] for z in (2, 6)]

@@ -1,7 +1,4 @@
-import itertools
-
 import numpy as np
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -14,7 +11,7 @@ from tests.embeddings.samples import generated_scan, plain_patches
 def test_patches_equal_a_count_of_pixels(height, width, grid, density, seed):
     voxels = np.random.default_rng(seed).random((4, height, width)) < density
     voxels[1, height // 3, width // 4] = True
-    scan = AxialScan.of(Volume(np.zeros(voxels.shape), (1, 1, 1)), {"tumor": Mask.around(voxels)})
+    scan = AxialScan(Volume(np.zeros(voxels.shape), (1, 1, 1)), {"tumor": Mask.around(voxels)})
     patches = scan.whole_slices(np.arange(4), grid, 0.1).patches["tumor"]
     for found, mask in zip(patches, voxels, strict=True):
         assert list(np.flatnonzero(found)) == (list(plain_patches(mask, grid)) if mask.any() else [])
@@ -22,30 +19,13 @@ def test_patches_equal_a_count_of_pixels(height, width, grid, density, seed):
 
 def test_only_slices_that_hold_a_region_are_needed():
     volume, masks = generated_scan()
-    assert list(AxialScan.of(volume, {"tumor": masks["tumor"]}).needed_slices()) == [2, 3, 5]
-    assert list(AxialScan.of(volume, masks).needed_slices()) == list(range(9))
-
-
-@pytest.mark.parametrize("axes", list(itertools.permutations(range(3))))
-def test_every_stored_orientation_gives_the_same_axial_scan(axes):
-    import SimpleITK as sitk
-
-    volume, masks = generated_scan()
-    for flips in itertools.product((False, True), repeat=3):
-        images = [sitk.GetImageFromArray(a) for a in (volume.hu, masks["tumor"].on_grid(volume.hu.shape).view("u1"))]
-        images[0].SetSpacing(volume.spacing)
-        image, mask = (sitk.Flip(sitk.PermuteAxes(one, axes), flips) for one in images)
-        stored = Volume(sitk.GetArrayFromImage(image), image.GetSpacing(), image.GetOrigin(), image.GetDirection())
-        scan = AxialScan.of(stored, {"tumor": Mask.around(sitk.GetArrayFromImage(mask))})
-        assert np.array_equal(scan.volume.hu, volume.hu)
-        assert scan.volume.spacing == volume.spacing
-        assert scan.masks["tumor"].corner == masks["tumor"].corner
-        assert np.array_equal(scan.masks["tumor"].voxels, masks["tumor"].voxels)
+    assert list(AxialScan(volume, {"tumor": masks["tumor"]}).needed_slices()) == [2, 3, 5]
+    assert list(AxialScan(volume, masks).needed_slices()) == list(range(9))
 
 
 def test_a_box_has_its_margin_up_to_the_edge_and_every_patch():
     volume, masks = generated_scan()
-    scan = AxialScan.of(volume, {"box": masks["tumor"]})
+    scan = AxialScan(volume, {"box": masks["tumor"]})
     stack = scan.box(scan.needed_slices(), grid=2, margin_mm=8)
     assert np.array_equal(stack.images[:, 0], volume.hu[[2, 3, 5], 0:30, 20:56])
     assert stack.patches["box"].all()

@@ -15,6 +15,7 @@ from lungops.stages import embed
 from lungops.stages.embed import jobs
 from lungops.stages.features import load_features, pending_features, register_sets
 from lungops.stages.night import Batch
+from lungops.stages.runner import run_stage
 from lungops.volume import Mask
 from lungops.warehouse.connect import URL_VARIABLE
 from tests.embeddings.samples import generated_scan, plain_slice_vectors, save_curia_like
@@ -247,3 +248,22 @@ def test_the_command_lists_built_in_and_own_encoders(night_with):
     listing = CliRunner().invoke(build_app(), ["encoders", "--home", night.home.path]).output
     assert "lab/open" in listing
     assert "timm/convnext_base.fb_in1k" in listing
+
+
+def test_a_scan_gives_one_vector_however_its_file_is_oriented_and_padded(night_with, model, tmp_path):
+    import SimpleITK as sitk
+
+    volume, masks = generated_scan()
+    volume.hu[:, :4] = -1024
+    padded = np.where(volume.hu == -1024, np.int16(-3024), volume.hu)
+    for name, voxels in (("image", padded), ("mask", masks["tumor"].on_grid(padded.shape).view("u1"))):
+        image = sitk.GetImageFromArray(voxels)
+        image.SetSpacing(volume.spacing)
+        sitk.WriteImage(sitk.DICOMOrient(image, "IRA"), tmp_path / f"{name}.nii")
+    for cohort in ("train", "test"):
+        (tmp_path / f"{cohort}.csv").write_text("patient_id,image,mask\np,image.nii,mask.nii\n")
+    night = night_with("curia")
+    run_stage(night, "ingest")
+    assert run_stage(night, "extract").n_computed == 1
+    expected = plain_slice_vectors(model, volume, masks["tumor"]).mean(axis=0)
+    np.testing.assert_allclose(night.db.column("SELECT vector FROM embeddings"), [expected] * 2, atol=2e-5)

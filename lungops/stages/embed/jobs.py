@@ -58,7 +58,7 @@ class Job:
         masks = {
             region: Mask.read(self.store.path("masks", key)) if key else None for region, key in self.masks.items()
         }
-        return AxialScan.of(Volume.read(self.store.path("volumes", self.scan_digest)), masks)
+        return AxialScan(Volume.read(self.store.path("volumes", self.scan_digest)), masks)
 
 
 Task = Callable[["Encoder", Job], Any]
