@@ -26,6 +26,9 @@ class ImagingRules(Section):
     """Patient ids and series UIDs whose images are skipped."""
     consensus: float = Field(0.5, gt=0, le=1)
     """Share of a lesion's readers who must include a voxel."""
+    as_boxes: bool = False
+    """Replace each lesion's outline by its bounding rectangle on every axial slice, to match a cohort that only has
+    boxes."""
     match_by_frame: bool = False
     """Attach an outline whose CT series is absent to the patient's only scan in the same frame of reference. For
     exports whose anonymiser broke the references."""

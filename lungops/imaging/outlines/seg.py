@@ -5,6 +5,7 @@ from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 from pydicom import uid
 from pydicom.encaps import get_frame
 
@@ -20,6 +21,7 @@ from lungops.imaging.outlines.sheets import SAME_PLANE_STEPS, align, image_start
 from lungops.volume import Mask
 
 DEFLATED_FRAMES = "1.2.840.10008.1.2.8.1"
+RLE_HEADER_BYTES = 64
 PARALLEL_STEPS = 0.25
 SOURCE_IMAGES = ("DerivationImageSequence", "SourceImageSequence")
 
@@ -109,15 +111,15 @@ class _Frames:
             first, skipped = divmod(index * size, 8)
             packed = np.frombuffer(dataset.PixelData, np.uint8, (skipped + size + 7) // 8, first)
             return np.unpackbits(packed, bitorder="little")[skipped : skipped + size]
-        frame = get_frame(dataset.PixelData, index, number_of_frames=len(self.frames))
+        # pydicom decodes neither of these two at one bit a pixel.
+        frame, length = get_frame(dataset.PixelData, index, number_of_frames=len(self.frames)), (size + 7) // 8
         if syntax == DEFLATED_FRAMES:
-            packed = np.frombuffer(zlib.decompressobj(-zlib.MAX_WBITS).decompress(frame, size // 8 + 1), np.uint8)
-            return np.unpackbits(packed, bitorder="little")[:size]
-        return _decode_bits_as_bytes(frame, syntax, self.shape)
-
-
-def _decode_bits_as_bytes(frame: bytes, syntax: str, shape: tuple[int, int]) -> np.ndarray:
-    raise NotImplementedError
+            bits = zlib.decompressobj(-zlib.MAX_WBITS).decompress(frame, length)
+        elif syntax == uid.RLELossless:
+            bits = Image.frombytes("L", (length, 1), frame[RLE_HEADER_BYTES:], "packbits", "L").tobytes()
+        else:
+            return decode_frame(dataset, index)
+        return np.unpackbits(np.frombuffer(bits, np.uint8), bitorder="little")[:size]
 
 
 def _thickness(heights: list[float], stated_mm: float, layout: Layout) -> float:

@@ -13,6 +13,7 @@ from lungops.errors import Rejection
 from lungops.imaging.grid import Clipped
 from lungops.imaging.lesions import measure_lesion
 from lungops.imaging.lungs import segment_lungs, segment_with_lungmask
+from lungops.imaging.slice_boxes import slice_boxes
 from lungops.imaging.thumbnails import write_thumbnail
 from lungops.stages.ingest.records import Job, Row, Unreadable, lung_method
 from lungops.volume import Mask, Volume
@@ -60,6 +61,8 @@ def store_lungs(job: Job, scan: Row, volume: Volume, outlined: Mask | None) -> R
 
 def store_lesion(job: Job, scan: Row, volume: Volume, outline: Clipped) -> Row:
     """Return the measured columns of `lesion`, or its reason."""
+    if job.rules.as_boxes:
+        outline = Clipped(slice_boxes(outline.mask, volume), outline.share)
     try:
         measures = measure_lesion(volume, outline)
     except Rejection as rejection:
