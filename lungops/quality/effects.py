@@ -66,9 +66,14 @@ class Groups:
         return np.average(shares, axis=0, weights=self.n_patients)
 
 
+def category_shares(values: np.ndarray, groups: Groups) -> tuple[np.ndarray, np.ndarray]:
+    """Return the categories, and their shares by [group, category]."""
+    names, category = np.unique(values, return_inverse=True)
+    return names, np.array([np.bincount(category, weights) for weights in groups.weights])
+
+
 def category_effect(values: np.ndarray, groups: Groups) -> Effect:
-    _, category = np.unique(values, return_inverse=True)
-    shares = np.array([np.bincount(category, weights) for weights in groups.weights])
+    _, shares = category_shares(values, groups)
     rare = groups.pooled(shares) < RARE_SHARE - ROUNDING
     merged = np.column_stack([shares[:, ~rare], shares[:, rare].sum(axis=1)])
     return _effects(_distances(merged[:, :, None], groups), groups)[0]

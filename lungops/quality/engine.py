@@ -68,17 +68,22 @@ def _finding(suite: Suite, check: Check, result: Any) -> Finding:
     for crash in (result.exception_info, *result.exception_info.values()):
         if hasattr(crash, "get") and crash.get("raised_exception"):
             raise RuntimeError(f"{suite.title}: the check {check.name} crashed: {crash.get('exception_message')}")
-    detail = f"{_report(suite, check, result.result).rstrip('.')}."
-    return Finding(check, bool(result.success), detail if result.success else f"{detail} {check.mend}".strip())
+    sentences = [f"{check.counted}: {_observed(result.result)}"]
+    if not result.success:
+        sentences += [_unexpected(suite, check, result.result), check.mend]
+    detail = " ".join(f"{sentence.removesuffix('.')}." for sentence in sentences if sentence)
+    return Finding(check, bool(result.success), detail)
 
 
-def _report(suite: Suite, check: Check, result: dict[str, Any]) -> str:
+def _observed(result: dict[str, Any]) -> str:
     if "observed_value" in result:
-        return f"{check.counted}: {result['observed_value']}"
-    n_unexpected = result["unexpected_count"]
-    counts = f"{check.counted}: {n_unexpected} of {result['element_count'] - result.get('missing_count', 0)}"
+        return str(result["observed_value"])
+    return f"{result['unexpected_count']} of {result['element_count'] - result.get('missing_count', 0)}"
+
+
+def _unexpected(suite: Suite, check: Check, result: dict[str, Any]) -> str:
     rows = [suite.rows[index] for index in result.get("partial_unexpected_index_list", ())]
     items = [f"{row['item']} ({str(row[check.shown]).rstrip('.')})" if check.shown else row["item"] for row in rows]
-    if n_unexpected > len(items):
-        items.append(f"and {n_unexpected - len(items)} more")
-    return f"{counts}. {'; '.join(items)}".strip()
+    if n_more := result.get("unexpected_count", 0) - len(items):
+        items.append(f"and {n_more} more")
+    return "; ".join(items)

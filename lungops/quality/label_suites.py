@@ -46,7 +46,7 @@ def label_suite(data: TaskLabels, max_invalid_share: float) -> Suite:
         Check(
             "few_invalid_labels",
             "ExpectColumnValuesToNotBeInSet",
-            {**valid, "mostly": (n - allowed) / n if n else 1},
+            {**valid, "mostly": (n - allowed) * 10**6 // n / 10**6 if n else 1},
             counted,
             f"At most {allowed} may be invalid. Correct the table, or raise `max_invalid_share` under [quality].",
             shown="reason",

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lungops.quality.effects import Effect, Groups, category_effect, feature_effects, number_effect
+from lungops.quality.effects import Effect, Groups, category_effect, category_shares, feature_effects, number_effect
 from lungops.quality.suite import Check, Suite
 
 N_NAMED = 3
@@ -57,19 +57,22 @@ def measure(
         whole, each = feature_effects(values, groups)
         effects = dict(zip(features, each, strict=True))
         return Measurement(*head, whole, _largest(effects), effects)
-    effect, summary = (number_effect, _quartiles) if values.dtype.kind == "f" else (category_effect, _commonest)
-    detail = f"{summary(values, groups.weights[1])} against {summary(values, groups.weights[0])}"
-    return Measurement(*head, effect(values, groups), detail)
+    if values.dtype.kind != "f":
+        return Measurement(*head, category_effect(values, groups), _most_changed(values, groups))
+    detail = " against ".join(_quartiles(values, weights) for weights in groups.weights[::-1])
+    return Measurement(*head, number_effect(values, groups), detail)
 
 
 def shift_suite(title: str, measurements: Sequence[Measurement], threshold: float) -> Suite:
     """Expect each effect size that could be measured to stay within its limit."""
     effects = {measurement.name: measurement.effect for measurement in measurements if measurement.effect}
-    checks = [
-        Check(name, "ExpectColumnMaxToBeBetween", {"column": name, "max_value": effect.limit(threshold)}, "Effect")
-        for name, effect in effects.items()
-    ]
+    checks = [_at_most(name, effect.limit(threshold)) for name, effect in effects.items()]
     return Suite(title, [{name: effect.size for name, effect in effects.items()}], checks)
+
+
+def _at_most(column: str, limit: float) -> Check:
+    arguments = {"column": column, "max_value": limit, "description": f"effect size must be at most {limit:g}."}
+    return Check(column, "ExpectColumnMaxToBeBetween", arguments, "Effect size")
 
 
 def _quartiles(values: np.ndarray, weights: np.ndarray) -> str:
@@ -78,11 +81,10 @@ def _quartiles(values: np.ndarray, weights: np.ndarray) -> str:
     return f"median {median} (quartiles {low} to {high})"
 
 
-def _commonest(values: np.ndarray, weights: np.ndarray) -> str:
-    names, category = np.unique(values, return_inverse=True)
-    shares = np.bincount(category, weights)
-    commonest = np.argsort(-shares.round(9), kind="stable")[:N_NAMED]
-    return ", ".join(f"{shares[i]:.0%} '{names[i]}'" for i in commonest if shares[i])
+def _most_changed(values: np.ndarray, groups: Groups) -> str:
+    names, (before, now) = category_shares(values, groups)
+    changed = np.argsort(-abs(now - before).round(9), kind="stable")[:N_NAMED]
+    return "; ".join(f"'{names[i]}' {now[i]:.0%} against {before[i]:.0%}" for i in changed)
 
 
 def _largest(effects: dict[str, Effect]) -> str:

@@ -5,7 +5,8 @@ from pydantic import ValidationError
 
 from lungops.quality import engine
 from lungops.quality.catalog_suites import acquisition_suite
-from lungops.quality.shift_suites import Effect, Measurement, shift_suite
+from lungops.quality.effects import Effect
+from lungops.quality.shift_suites import Measurement, shift_suite
 from lungops.quality.suite import Check, Suite
 from lungops.settings.quality import QualitySettings
 
@@ -38,7 +39,7 @@ def test_a_shift_exceeds_both_threshold_and_chance(size, noise, verdict):
     measurement = Measurement("label", "stage", 50, 50, Effect(size, noise), "")
     validation = engine.validate(shift_suite("b against a", [measurement], 0.3))
     assert measurement.verdict(validation.findings[0].passed, 0.3) == verdict
-    assert str(size) in validation.html
+    assert str(size) in validation.html and f"at most {max(noise, 0.3)}" in validation.html
 
 
 def test_no_connection_or_file_is_made_whatever_the_environment_says(monkeypatch, tmp_path):

@@ -231,7 +231,8 @@ def test_a_cohort_shifts_in_just_the_variables_that_differ(night):
         "volume_mm3": "stable",
         "pitch": "too_few",
     }
-    assert night.db.scalar("SELECT detail FROM shifts WHERE variable = 'kernel'") == "100% 'LUNG' against 100% 'B30F'"
+    detail = night.db.scalar("SELECT detail FROM shifts WHERE variable = 'kernel'")
+    assert detail == "'B30F' 0% against 100%; 'LUNG' 100% against 0%"
     assert night.db.scalar("SELECT count(*) FROM feature_shifts WHERE effect_size > 0.5") == 12
     check_gates(night)
 
@@ -315,7 +316,7 @@ def test_the_report_names_closed_gates_and_shifts(night):
     assert "Training of malignancy is stopped" in checks.text
     assert list(checks.tables[0].loc[0, ["check", "blocks"]]) == ["both_classes", True]
     assert list(shifted.tables[0].variable) == ["kernel", "malignancy"]
-    assert "100% '<B>'" in Page(render_page("Report", [checks, shifted])).text
+    assert "'<B>' 100%" in Page(render_page("Report", [checks, shifted])).text
 
 
 def test_faulty_table_values_are_a_warning(night):

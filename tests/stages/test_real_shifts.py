@@ -1,0 +1,48 @@
+"""Checks and shifts on the real tumour crops of LUNG1 and LUNG2."""
+
+import numpy as np
+import pytest
+
+from lungops.stages.comparisons import Comparison
+from lungops.stages.runner import check_gates, run_stage
+from lungops.stages.shifts import observed_variables
+
+TASKS = ("volume", "stage", "adenocarcinoma", "age")
+
+
+@pytest.fixture(scope="module")
+def night(make_shared_night, real_data):
+    cohorts = [f"[cohorts.{c}]\nmanifest = '{real_data}/nsclc-tumours/{c}/patients.csv'" for c in ("lung1", "lung2")]
+    tasks = [f"[tasks.{task}]\ntrain = 'lung1'\nexternal = ['lung2']" for task in TASKS]
+    night = make_shared_night("\n".join(["workers = 1", *cohorts, *tasks]))
+    for stage in ("ingest", "validate"):
+        run_stage(night, stage)
+    return night
+
+
+def test_lung2_differs_from_lung1_in_volume_stage_and_histology_but_not_in_age(night):
+    verdicts = dict(night.db.rows("SELECT DISTINCT variable, verdict FROM shifts WHERE cohort = 'lung2'"))
+    for variable in ("volume", "volume_mm3", "stage", "t_stage", "adenocarcinoma", "histology"):
+        assert verdicts[variable] == "shifted", variable
+    assert verdicts["age"] == "stable"
+
+
+def test_the_two_impossible_stages_are_listed_and_stop_nothing(night):
+    check_gates(night)
+    [failure] = night.db.rows("SELECT * FROM checks WHERE NOT passed AND task IS NOT NULL")
+    assert (failure.cohort, failure.task, failure.check_name) == ("lung1", "stage", "no_invalid_labels")
+    assert failure.detail.count("is no T stage") == 2
+
+
+@pytest.mark.parametrize("cohort", ["lung1", "lung2"])
+def test_random_halves_stay_quiet(night, cohort):
+    variables, rng = list(observed_variables(night)), np.random.default_rng(0)
+    scans = night.db.rows("SELECT scan_id, patient_id FROM scans WHERE cohort = :c ORDER BY patient_id", c=cohort)
+    alarms = 0
+    for _ in range(40):
+        half = [scans[i] for i in rng.permutation(len(scans))[: len(scans) // 2]]
+        split = Comparison(cohort, cohort, "new_scans", None, *map(frozenset, zip(*half, strict=True)))
+        effects = [effect for variable in variables if (effect := variable.measure(split, 10).effect)]
+        assert len(effects) > 10
+        alarms += any(effect.size > effect.limit(0.3) for effect in effects)
+    assert alarms <= 2
