@@ -20,14 +20,14 @@ def derived_images(image_type: str, patch: Patch, settings: ImageSettings) -> It
 
 
 def _original(patch: Patch, _: ImageSettings) -> list[np.ndarray]:
-    return [patch.image[patch.mask.box][patch.mask.voxels]]
+    return [patch.inside(patch.image)]
 
 
 def _pointwise(formula: Callable[[np.ndarray, float], np.ndarray]) -> Callable[..., list[np.ndarray]]:
     """Make a filter from a formula of the intensities and the image's largest magnitude."""
 
-    def apply(patch: Patch, settings: ImageSettings) -> list[np.ndarray]:
-        values = _original(patch, settings)[0].astype(np.float64)
+    def apply(patch: Patch, _: ImageSettings) -> list[np.ndarray]:
+        values = patch.inside(patch.image).astype(np.float64)
         largest = max(float(patch.image.max()), -float(patch.image.min()))
         return [formula(values, largest) if largest else values]
 

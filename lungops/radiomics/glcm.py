@@ -22,7 +22,9 @@ N_VALUES = len(GLCM) + 1
 class Workspace:
     """What `add_features` needs besides the pairs. Its histograms are zero between calls."""
 
-    def __init__(self, grey: np.ndarray, highest_level: int, most_pairs: int, *, weighted: bool, mcc: bool) -> None:
+    def __init__(
+        self, grey: np.ndarray, highest_level: int, most_pairs: int, weights: np.ndarray | None, *, mcc: bool
+    ) -> None:
         n = len(grey)
         self.pairs, self.weights = np.empty((most_pairs, 2), np.uint16), np.empty(most_pairs)
         self.arguments = (
@@ -30,15 +32,20 @@ class Workspace:
             np.zeros((n, n)),
             np.zeros((2 * highest_level + 1, 3)),
             _closeness(highest_level),
-            NO_LOGS if weighted else COUNT_LOGS,
+            COUNT_LOGS if weights is None or (weights == 1).all() else NO_LOGS,
         )
         self.matrix = np.empty((n + 2, n) if mcc else (0, 0))
+
+
+def direction_weights(lengths: np.ndarray | None) -> np.ndarray | None:
+    """Return exp(-length²) of each direction, scaled so that the largest is 1."""
+    return None if lengths is None else np.exp(lengths.min(initial=np.inf) ** 2 - lengths**2)
 
 
 def glcm_features(levels: Levels, lattice: Lattice, weights: np.ndarray | None, *, mcc: bool) -> np.ndarray:
     """Return `names.GLCM`: averaged over the directions that have pairs, or of their sum under `weights`."""
     n = len(levels.grey)
-    space = Workspace(levels.grey, int(levels.grey[-1]), n * (n + 1) // 2, weighted=weights is not None, mcc=mcc)
+    space = Workspace(levels.grey, int(levels.grey[-1]), n * (n + 1) // 2, weights, mcc=mcc)
     pairs, counts, arguments = space.pairs, space.weights, space.arguments
     values, matrices = np.zeros(N_VALUES), 0
     groups = [(lattice.offsets, weights)] if weights is not None else ((o, _ONE) for o in lattice.offsets[:, None])

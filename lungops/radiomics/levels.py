@@ -13,6 +13,7 @@ from lungops.radiomics.compiled import kernel
 from lungops.radiomics.parameters import MAX_LEVELS, ImageSettings
 
 MAX_BINS = 2**16 - 4
+_NORMS = {"manhattan": 1, "euclidean": 2, "infinity": np.inf}
 
 
 @lru_cache(maxsize=64)
@@ -31,10 +32,10 @@ class Lattice:
         steps, offsets: The directions of `distances`, as (z, y, x) and as flat offsets.
     """
 
-    def __init__(self, voxels: np.ndarray, distances: tuple[int, ...], flat_axis: int | None) -> None:
+    def __init__(self, voxels: np.ndarray, distances: tuple[int, ...], flat_axis: int | None, radius: int = 1) -> None:
         self.voxels = voxels
         self.border = tuple(
-            0 if axis == flat_axis else min(max(distances), size - 1) for axis, size in enumerate(voxels.shape)
+            0 if axis == flat_axis else min(max(*distances, radius), size - 1) for axis, size in enumerate(voxels.shape)
         )
         self.shape = tuple(size + 2 * width for size, width in zip(voxels.shape, self.border, strict=True))
         self.sites = self.flat_indices(voxels)
@@ -49,6 +50,13 @@ class Lattice:
     def flat_offsets(self, steps: np.ndarray) -> np.ndarray:
         # Unsigned indices spare the kernels a test for negative ones at each access.
         return (steps @ np.array([self.shape[1] * self.shape[2], self.shape[2], 1])).view(np.uintp)
+
+    @staticmethod
+    def lengths(steps: np.ndarray, spacing: tuple[float, ...], norm: str | None) -> np.ndarray | None:
+        """Return each step's length in mm by a `weightingNorm`: all 1 for `no_weighting`, and None for no norm."""
+        if norm in _NORMS:
+            return np.linalg.norm(steps * spacing, _NORMS[norm], axis=1)
+        return None if norm is None else np.ones(len(steps))
 
     @cached_property
     def adjacent_steps(self) -> np.ndarray:
@@ -79,6 +87,8 @@ def bin_edges(lowest: np.number, highest: np.number, settings: ImageSettings) ->
     """Return the lower edge of each bin. They are computed in the image's own precision, as in PyRadiomics."""
     if not (np.isfinite(lowest) and np.isfinite(highest)):
         raise Rejection("The image has NaN or infinite values in or near the lesion. Replace them.")
+    if lowest.dtype.kind != "f":
+        lowest, highest = np.float64(lowest), np.float64(highest)
     if settings.binCount:
         spread = 0.5 if lowest == highest else 0
         return np.linspace(lowest - spread, highest + spread, settings.binCount + 1)[:-1].astype(np.float64)

@@ -11,7 +11,7 @@ import numpy as np
 from lungops.errors import Rejection
 from lungops.radiomics.filters import derived_images
 from lungops.radiomics.firstorder import first_order
-from lungops.radiomics.glcm import glcm_features
+from lungops.radiomics.glcm import direction_weights, glcm_features
 from lungops.radiomics.levels import MAX_BINS, Lattice, bin_edges, discretise
 from lungops.radiomics.names import CLASSES
 from lungops.radiomics.neighbours import compare_neighbours, ngtdm_features
@@ -23,7 +23,6 @@ from lungops.radiomics.sizes import gldm_features, glrlm_features, glszm_feature
 from lungops.volume import Mask
 
 Values = Sequence[float]
-_NORMS = {"manhattan": 1, "euclidean": 2, "infinity": np.inf}
 
 
 def prepare(
@@ -161,8 +160,6 @@ def _classes(
     classes: dict[str, tuple[str, ...]],
 ) -> Iterator[tuple[str, Values]]:
     """Yield each class's values for one image, which is binned once for all."""
-    if intensities.dtype.kind != "f":
-        intensities = intensities.astype(np.float64)
     ordered = np.sort(intensities)
     edges = bin_edges(ordered[0], ordered[-1], settings)
     levels = discretise(intensities.astype(np.float64, copy=False), edges, lattice)
@@ -175,28 +172,17 @@ def _classes(
             shift, voxel_mm3 = float(settings.voxelArrayShift), float(math.prod(spacing))
             yield kind, first_order(ordered.astype(np.float64, copy=False), levels.counts, shift, voxel_mm3)
         elif kind == "glcm":
-            weights = glcm_weights(lattice.steps, spacing, settings)
+            weights = direction_weights(lattice.lengths(lattice.steps, spacing, settings.weightingNorm))
             yield kind, glcm_features(levels, lattice, weights, mcc="MCC" in names).tolist()
         elif kind == "glrlm":
-            yield kind, glrlm_features(levels, lattice, _lengths(lattice.adjacent_steps, spacing, settings)).tolist()
+            weights = lattice.lengths(lattice.adjacent_steps, spacing, settings.weightingNorm)
+            yield kind, glrlm_features(levels, lattice, weights).tolist()
         elif kind == "glszm":
             yield kind, glszm_features(levels, lattice).tolist()
         elif kind == "gldm":
             yield kind, gldm_features(dependences, levels).tolist()
         else:
             yield kind, ngtdm_features(differences, levels.grey, levels.counts)
-
-
-def _lengths(steps: np.ndarray, spacing: tuple[float, ...], settings: ImageSettings) -> np.ndarray | None:
-    """Return each direction's length in mm by `weightingNorm`: all 1 for `no_weighting`, and None for no norm."""
-    if settings.weightingNorm in _NORMS:
-        return np.linalg.norm(steps * spacing, _NORMS[settings.weightingNorm], axis=1)
-    return None if settings.weightingNorm is None else np.ones(len(steps))
-
-
-def glcm_weights(steps: np.ndarray, spacing: tuple[float, ...], settings: ImageSettings) -> np.ndarray | None:
-    lengths = _lengths(steps, spacing, settings)
-    return None if lengths is None else np.exp(-(lengths**2))
 
 
 def _add_named(features: dict[str, float], image: str, kind: str, names: tuple[str, ...], values: Values) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
+from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -162,13 +163,14 @@ def image_names(kind: str, settings: ImageSettings, dimensions: int) -> list[str
     return ["lbp-2D" if kind == "LBP2D" else kind.lower()]
 
 
-def read_parameters(path: Path) -> Parameters:
-    """Read a YAML or JSON parameter file."""
+def load_parameters(source: Mapping[str, Any] | str | PathLike[str] | None, *, for_maps: bool = False) -> Parameters:
+    """Check a parameter dictionary, or the YAML or JSON file at a path."""
+    if not isinstance(source, str | PathLike):
+        return parse_parameters(source, for_maps=for_maps)
     try:
-        with path.open("rb") as file:
-            return parse_parameters(yaml.safe_load(file))
+        return parse_parameters(yaml.safe_load(Path(source).read_bytes()), for_maps=for_maps)
     except (OSError, yaml.YAMLError, LungopsError) as error:
-        raise LungopsError(f"Parameter file {path}: {error}") from error
+        raise LungopsError(f"Parameter file {source}: {error}") from error
 
 
 def parse_parameters(given: Mapping[str, Any] | None, *, for_maps: bool = False) -> Parameters:
@@ -181,10 +183,11 @@ def parse_parameters(given: Mapping[str, Any] | None, *, for_maps: bool = False)
     inherited = {key: value for key, value in general.items() if key in ImageSettings.model_fields}
     kinds = _mapping("imageType", sections.get("imageType"), IMAGE_TYPES) or {"Original": None}
     classes = _mapping("featureClass", sections.get("featureClass"), tuple(CLASSES))
+    every_class = dict.fromkeys(["glcm"] if for_maps else CLASSES)
     return Parameters(
         settings,
         {kind: _image_settings(kind, inherited, own) for kind, own in kinds.items()},
-        {kind: _features(kind, listed) for kind, listed in (classes or dict.fromkeys(CLASSES)).items()},
+        {kind: _features(kind, listed) for kind, listed in (classes or every_class).items()},
         bool(classes),
         _checked(VoxelSettings, "voxelSetting", _mapping("voxelSetting", sections.get("voxelSetting"))),
     )

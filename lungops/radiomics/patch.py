@@ -42,20 +42,21 @@ class Patch:
     def with_image(self, image: np.ndarray) -> Patch:
         return replace(self, volume=replace(self.volume, hu=image))
 
+    def inside(self, image: np.ndarray) -> np.ndarray:
+        """Return the values at the lesion's voxels of an image on this grid."""
+        return image[self.mask.box][self.mask.voxels]
+
     def padded_box(self, margin: int) -> Box:
         """Return the lesion's box and `margin` voxels around it, as far as the image goes."""
         edges = zip(self.mask.box, self.image.shape, strict=True)
         return tuple(slice(max(side.start - margin, 0), min(side.stop + margin, size)) for side, size in edges)
 
-    def surroundings(self, margins: list[tuple[int, int]], border: Literal["zero", "edge", "even_wrap"]) -> np.ndarray:
-        """Return the lesion's box with margins before and after it on each axis, which may pass the image's border.
-
-        `even_wrap` makes the image periodic, after extending an odd axis by its first voxel.
-        """
+    def surroundings(self, margins: list[tuple[int, int]], border: Literal["zero", "edge"]) -> np.ndarray:
+        """Return the lesion's box with margins before and after it on each axis, which may pass the image's border."""
         indices, outside = [], []
         for side, (before, after), size in zip(self.mask.box, margins, self.image.shape, strict=True):
             index = np.arange(side.start - before, side.stop + after)
-            indices.append(index % (size + size % 2) % size if border == "even_wrap" else index.clip(0, size - 1))
+            indices.append(index.clip(0, size - 1))
             outside.append(index != indices[-1])
         z, y, x = indices
         block = self.image[z[:, None], y, x.min() : x.max() + 1].take(x - x.min(), axis=2)

@@ -63,7 +63,7 @@ def spherical_patterns(patch: Patch, settings: ImageSettings) -> list[np.ndarray
         warnings.warn("LBP3D is left out: it needs a 3D image.", LeftOut, stacklevel=2)
         return []
     sphere = (settings.lbp3DIcosphereSubdivision, settings.lbp3DIcosphereRadius)
-    centres = patch.image[patch.mask.box][patch.mask.voxels]
+    centres = patch.inside(patch.image)
     by_count, degrees = _harmonics(*sphere, settings.lbp3DLevels)
     images = np.empty((settings.lbp3DLevels + 1, len(centres)))
     for part, samples in _sphere_samples(patch, *sphere):

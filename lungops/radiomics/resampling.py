@@ -10,7 +10,7 @@ import numpy as np
 from lungops.errors import Rejection
 from lungops.radiomics.operators import along_all, spline_interpolation
 from lungops.radiomics.patch import Box, Patch, position
-from lungops.volume import Mask, Volume
+from lungops.volume import Mask, Vector, Volume
 
 MAX_VOXELS = 2**26
 
@@ -28,16 +28,24 @@ class Grid:
     positions: list[np.ndarray]
 
 
-def lay_grid(patch: Patch, spacing: tuple[float, ...], margin: int) -> Grid | None:
+def lay_grid(
+    patch: Patch,
+    spacing: tuple[float, ...],
+    margin: int,
+    *,
+    keep_thin_axes: bool = True,
+    image_spacing: Vector | None = None,
+) -> Grid | None:
     """Return the grid over the lesion's box and `margin` new voxels, or None if the spacing would not change.
 
     The grid starts at the corner of the image's first voxel. An axis keeps its spacing where `spacing` (x, y, z) is
-    0 or absent, and where the lesion is one voxel thick.
+    0 or absent, and by default where the lesion is one voxel thick. `image_spacing` is for a patch that is on a
+    mask's grid and not on its image's.
     """
     old, sides, sizes = patch.volume.spacing, patch.mask.box[::-1], patch.image.shape[::-1]
     wanted = zip((*spacing, 0)[:3], old, sides, strict=True)
-    x, y, z = new = [float(mm if mm and side.stop - side.start > 1 else kept) for mm, kept, side in wanted]
-    if all(abs(before - after) <= 1e-8 + 1e-5 * after for before, after in zip(old, new, strict=True)):
+    x, y, z = new = [float(mm if mm and side.stop - side.start > keep_thin_axes else kept) for mm, kept, side in wanted]
+    if all(abs(before - after) <= 1e-8 + 1e-5 * after for before, after in zip(image_spacing or old, new, strict=True)):
         return None
     first, counts = [], []
     for before, after, side, size in zip(old, new, sides, sizes, strict=True):

@@ -11,7 +11,7 @@ from typing import Any, Literal
 from lungops.digests import digest
 from lungops.errors import LungopsError
 from lungops.radiomics.names import default_features
-from lungops.radiomics.parameters import Parameters, parse_parameters, read_parameters
+from lungops.radiomics.parameters import Parameters, load_parameters, parse_parameters
 
 VERSION = 1
 """Raise it when an engine's values change, so that stored features are computed again."""
@@ -20,7 +20,8 @@ WINDOW_HU = (-1000, 400)
 MIN_SLICE_PIXELS = 10
 SLICE_POOLINGS = ("median", "mean", "max")
 
-GLCM3D = {"version": VERSION, "voxel_mm": 1, "window_hu": WINDOW_HU, "bins": 32, "kernel": 3, "directions": 13}
+GLCM3D_BINS = 32
+GLCM3D = {"version": VERSION, "voxel_mm": 1, "window_hu": WINDOW_HU, "bins": GLCM3D_BINS, "kernel": 3, "directions": 13}
 """The recipe of `lungops.radiomics.maps.glcm3d_maps`."""
 
 
@@ -85,7 +86,7 @@ def find_set(name: str, parameter_files: Mapping[str, Path]) -> RadiomicsSet | N
         return FEATURE_SETS.get(name)
     if name in FEATURE_SETS:
         raise LungopsError(f"features.parameter_files: '{name}' is a built-in set. Give yours another name.")
-    parameters = read_parameters(parameter_files[name])
+    parameters = load_parameters(parameter_files[name])
     if len(parameters.settings.resampledPixelSpacing or (0, 0, 0)) != 3:
         raise LungopsError(f"Parameter file {parameter_files[name]}: resampledPixelSpacing needs three values for CT.")
     return RadiomicsSet(parameters)
