@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lungops.demo.dicom import TUMOR, write_ct, write_rtstruct, write_seg
-from lungops.demo.phantom import Phantom
+from lungops.demo.phantom import Phantom, Protocol
 
 HEADING = "# The lungops demo. Its scans, masks and labels are generated; they show no real patient."
 SETTINGS = f"""{HEADING}
@@ -39,6 +39,8 @@ use = ["radiomics-3d"]  # Add "resnet18" or "dinov2-small" for embeddings; their
 use = ["logistic", "random-forest", "catboost"]
 """
 SITE_SIZES = {"site_a": 240, "site_b": 60}
+SITE_PITCHES = {"site_a": (0.8, 1.0, 1.2, 1.375), "site_b": (0.8, 1.0, 1.2, 1.375, 1.75)}
+"""site_b has a fast protocol that the models never see in training."""
 TRUNCATED, MISNAMED, MISLABELLED = 5, 6, 7
 """The numbers of site_a's patients with a faulty slice, structure set and label."""
 
@@ -65,7 +67,7 @@ def plan_patients(home: Path, sizes: dict[str, int] = SITE_SIZES, seed: int = 0)
 def write_patient(patient: Patient) -> dict[str, object]:
     """Write the scan and its outline, and return the patient's row of the clinical table."""
     random = np.random.default_rng([patient.seed, patient.number, *patient.site.encode()])
-    phantom = Phantom.draw(random)
+    phantom = Phantom.draw(random, Protocol.draw(random, SITE_PITCHES[patient.site]))
     folder = patient.folder / patient.site / patient.id
     without = [tag for tag, share in (("XRayTubeCurrent", 0.06), ("SpiralPitchFactor", 0.1)) if random.random() < share]
     slices = write_ct(folder, patient.id, phantom, without)

@@ -25,10 +25,10 @@ class Protocol:
     pitch: float
 
     @classmethod
-    def draw(cls, random: np.random.Generator) -> "Protocol":
+    def draw(cls, random: np.random.Generator, pitches: tuple[float, ...]) -> "Protocol":
         currents = (25, 40, 60) if random.random() < 0.25 else (200, 250, 300, 400)
         thicknesses = (2.5, 5.0) if random.random() < 0.3 else (0.75, 1.0, 1.25)
-        return cls(*(random.choice(values).item() for values in (currents, thicknesses, (0.8, 1.0, 1.2, 1.375))))
+        return cls(*(random.choice(values).item() for values in (currents, thicknesses, pitches)))
 
     @property
     def noise_hu(self) -> float:
@@ -51,8 +51,8 @@ class Phantom:
     hu: np.ndarray
 
     @classmethod
-    def draw(cls, random: np.random.Generator) -> "Phantom":
-        protocol, is_malignant = Protocol.draw(random), bool(random.random() < 0.5)
+    def draw(cls, random: np.random.Generator, protocol: Protocol) -> "Phantom":
+        is_malignant = bool(random.random() < 0.5)
         x, y = SIZE * PIXEL_MM / 2 + random.uniform(-4, 4, 2)
         centre = (x, y, protocol.z_mm.mean() + random.uniform(-0.5, 0.5))
         radius = random.uniform(4.5, 6.5)
@@ -86,7 +86,7 @@ def _image(
     """Render thin layers, average them into slices, and add the noise of the dose."""
     layers = round(protocol.thickness_mm / RENDER_STEP_MM)
     z_mm = (protocol.z_mm[:, None] + (np.arange(layers) - (layers - 1) / 2) * RENDER_STEP_MM).ravel()
-    fields = gaussian_filter(random.standard_normal((2, SIZE, SIZE)), (0, 1, 1))
+    fields = gaussian_filter(random.standard_normal((2, SIZE, SIZE)), (0, 0.5, 0.5))
     fields *= texture / fields.std()
     phase = 2 * np.pi * z_mm[:, None, None] / TEXTURE_PERIOD_MM
     nodule = NODULE_HU + fields[0] * np.cos(phase) + fields[1] * np.sin(phase)

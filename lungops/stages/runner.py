@@ -110,6 +110,7 @@ def check_gates(night: Night) -> None:
 def _step(night: Night) -> Iterator[ModuleType]:
     try:
         yield import_module(f"lungops.stages.{night.stage}")
+        night.db.refresh_statistics()
     except Exception as error:
         with suppress(OperationalError):
             _record_end(night, str(error) if isinstance(error, LungopsError) else f"{type(error).__name__}: {error}")

@@ -83,6 +83,13 @@ class Database:
         with self._connected() as connection:
             connection.connection.cursor().execute(script)
 
+    def refresh_statistics(self) -> None:
+        """Analyze the tables that have grown. Autovacuum would too, but minutes after the queries that need it."""
+        grown = f"""SELECT oid::regclass::text FROM pg_class WHERE relnamespace = '{SCHEMA}'::regnamespace
+            AND relkind = 'r' AND pg_relation_size(oid) > 1.2 * relpages * current_setting('block_size')::integer"""
+        if tables := self.column(grown):
+            self.run_script(f"ANALYZE (SKIP_LOCKED) {', '.join(tables)}")
+
     @contextmanager
     def _connected(self) -> Iterator[sa.Connection]:
         if self._connection is not None:

@@ -26,7 +26,7 @@ IN_NAMESPACE = ("unshare", "--user", "--map-user=1000", "--map-group=1000")
 # The capability lets it pass root's folders above the home, whose permissions are not ours to loosen.
 AS_NOBODY = (
     *("setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"),
-    *("--inh-caps=+dac_override", "--ambient-caps=+dac_override"),
+    *("--inh-caps=+dac_override", "--ambient-caps=+dac_override", "--securebits=+no_setuid_fixup"),
 )
 
 
@@ -105,7 +105,8 @@ def _socket_folder(data: Path) -> Path:
     if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.geteuid() or found.st_mode & 0o077:
         raise LungopsError(f"{parent} is not a folder for you alone, so it cannot hold Postgres' socket. Remove it.")
     folder = parent / digest(str(data), data.stat().st_ino)[:16]
-    folder.mkdir(mode=0o700, exist_ok=True)
+    shutil.rmtree(folder, ignore_errors=True)  # A killed server leaves its lock there.
+    folder.mkdir(mode=0o700)
     return folder
 
 

@@ -25,7 +25,7 @@ CREATE TABLE lungops.feature_result (
     CHECK ((vector IS NULL) <> (reason IS NULL))
 );
 -- Measurements do not compress, and trying costs more than writing them.
-ALTER TABLE lungops.feature_result ALTER vector SET STORAGE EXTERNAL;
+ALTER TABLE lungops.feature_result ALTER vector SET STORAGE EXTERNAL, ALTER vector SET STATISTICS 0;
 
 -- Each ready lesion with each feature set, and the digest of the pixels and masks that the set reads.
 CREATE VIEW lungops.feature_input AS

@@ -60,7 +60,14 @@ LISTINGS = (
         WHERE s.metric = c.metric ORDER BY c.task, s.cohort <> m.cohort, s.cohort""",
         "No model has been trained.",
     ),
-    Listing("Acquisition regions", "SELECT task, summary FROM region_searches ORDER BY task"),
+    Listing(
+        "Acquisition regions (the odds ratio is of failing outside against inside)",
+        """SELECT task, coalesce(s.region, 'none: ' || s.summary) AS region, q.origin,
+            round(q.odds_ratio::numeric, 1) AS odds_ratio,
+            round(q.ci_low::numeric, 1) || ' to ' || round(q.ci_high::numeric, 1) AS interval
+        FROM region_searches s LEFT JOIN (SELECT * FROM quality_regions WHERE is_selected) q USING (task)
+        ORDER BY task""",
+    ),
     Listing(
         "Flags",
         """SELECT task, cohort, count(*) FILTER (WHERE verdict = 'inside') AS inside,
