@@ -74,6 +74,8 @@ def _catboost(data: Examples, options: Options, n_rounds: int, validation: Examp
     parameters |= {"iterations": n_rounds, "random_seed": data.seed, "thread_count": 1}
     parameters |= {"logging_level": "Silent", "allow_writing_files": False}
     if data.is_classification:
+        # CatBoost lowers this default for short runs on narrow tables, which would make the refit another model.
+        parameters["leaf_estimation_iterations"] = 10
         model = catboost.CatBoostClassifier(auto_class_weights="Balanced", eval_metric="AUC", **parameters)
     else:
         model = catboost.CatBoostRegressor(**parameters)

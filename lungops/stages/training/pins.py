@@ -52,7 +52,7 @@ def unpin(night: Night, task: str) -> Any:
 def _crown(night: Night, model: Any, action: str, reason: str) -> Any:
     from lungops.stages.training.fits import make_fits
 
-    _check_task(night, model.task)
+    check_task(night, model.task)
     plan = next(plan for plan in make_plans(night) if plan.task.name == model.task)
     if problem := why_unusable(night, plan.task, plan.inputs, model):
         raise LungopsError(f"{model.model_id} cannot be champion, because {problem}.")
@@ -62,13 +62,13 @@ def _crown(night: Night, model: Any, action: str, reason: str) -> Any:
 
 
 def _champion(night: Night, task: str) -> Any:
-    _check_task(night, task)
+    check_task(night, task)
     rows = night.db.rows("SELECT * FROM champions WHERE task = :task", task=task)
     if not rows:
         raise LungopsError(f"{task} has no champion yet. Train it with `lungops run`.")
     return rows[0]
 
 
-def _check_task(night: Night, task: str) -> None:
+def check_task(night: Night, task: str) -> None:
     if task not in night.settings.tasks:
         raise LungopsError(f"lungops.toml has no task '{task}'. {suggest(task, night.settings.tasks)}")

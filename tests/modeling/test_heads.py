@@ -1,0 +1,140 @@
+import io
+import os
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
+
+from lungops.errors import Outage
+from lungops.modeling.examples import Examples, class_weights
+from lungops.modeling.fitting import Fold, Model, choose_threshold
+from lungops.modeling.heads import HEADS, linear, slices, trees
+from lungops.modeling.preparation import Inputs
+
+
+def examples(n=90, n_features=8, signal=1.0, seed=0):
+    y = (np.arange(n) % 3 == 0).astype(float)
+    x = np.random.default_rng(seed).normal(size=(n, n_features))
+    x[:, :2] += signal * y[:, None]
+    return Examples(x, y, np.arange(n).astype(str), True, 0)
+
+
+def fit(head, data, **changes):
+    return Fold(Inputs(data.x), data, Inputs(data.x)).fit(head, {**HEADS[head].options, **changes})
+
+
+@pytest.mark.parametrize("n_features", [8, 300])
+def test_logistic_equals_scikit_learns_also_on_wide_tables(n_features):
+    data, new = examples(n_features=n_features), examples(n_features=n_features, seed=1)
+    reference = LogisticRegression(class_weight="balanced", tol=1e-8).fit(data.x, data.y).predict_proba(new.x)[:, 1]
+    assert linear.fit_logistic(data, {"C": 1}).predict(new.x) == pytest.approx(reference, abs=0.01)
+
+
+def test_the_forests_threshold_rests_on_out_of_bag_scores():
+    data = examples()
+    reference = RandomForestClassifier(
+        40, class_weight="balanced", max_leaf_nodes=15_000, oob_score=True, random_state=0
+    )
+    reference.fit(data.x, data.y)
+    fitted = trees.fit_forest(data, {**HEADS["random-forest"].options, "n_estimators": 40})
+    assert fitted.held_out == pytest.approx(reference.oob_decision_function_[:, 1])
+
+
+@pytest.mark.parametrize("boost", [trees._xgboost, trees._catboost])
+def test_boosting_keeps_the_rounds_up_to_and_including_the_best(boost):
+    options = {**HEADS[boost.__name__[1:]].options, "patience": 4}
+    training, validation = examples(), examples(seed=1)
+    stopped, n_rounds = boost(training, options, 1000, validation)
+    scores = [boost(training, options, n, None)[0](validation.x) for n in range(1, n_rounds + 5)]
+    aucs = [round(roc_auc_score(validation.y, one), 9) for one in scores]
+    assert np.argmax(aucs) + 1 == n_rounds
+    assert stopped(validation.x) == pytest.approx(scores[n_rounds - 1], abs=1e-6)
+
+
+@pytest.mark.parametrize("head", ["logistic", "xgboost", "catboost"])
+def test_a_stored_model_scores_as_it_did(head):
+    data, file = examples(), io.BytesIO()
+    model, scores = fit(head, data, patience=5)
+    model.write(file)
+    file.seek(0)
+    assert Model.read(file)(Inputs(data.x)) == pytest.approx(scores)
+
+
+def test_the_slice_layer_equals_a_two_output_layer_in_torch():
+    import torch
+
+    data, options = examples(), {"epochs": 5, "learning_rate": 0.01, "batch_size": 32}
+    x = np.column_stack([data.x, np.ones(90)])
+    layer = torch.zeros(9, 2, dtype=torch.float64, requires_grad=True)
+    optimizer, rng = torch.optim.Adam([layer], lr=0.01), np.random.default_rng(0)
+    loss = torch.nn.CrossEntropyLoss(weight=torch.tensor(1 / np.bincount(data.y.astype(int))))
+    for _ in range(5):
+        for rows in torch.tensor(rng.permutation(90)).split(32):
+            optimizer.zero_grad()
+            loss(torch.tensor(x)[rows] @ layer, torch.tensor(data.y).long()[rows]).backward()
+            optimizer.step()
+    expected = (layer[:, 1] - layer[:, 0]).detach().numpy()
+    assert slices.train_layer(x, data.y, options, np.random.default_rng(0)) == pytest.approx(expected, abs=1e-8)
+
+
+def test_a_lesions_score_is_the_mean_of_its_slices_probabilities():
+    head = slices.SliceLinear(np.zeros(1), np.ones(1), np.array([1.0, 0.0]))
+    assert head([np.array([[0.0], [50.0]]), np.array([[-50.0]])]) == pytest.approx([0.75, 0])
+
+
+def test_classes_weigh_the_same():
+    assert class_weights(np.array([0, 0, 0, 1.0])) == pytest.approx([2 / 3, 2 / 3, 2 / 3, 2])
+
+
+@pytest.mark.parametrize(
+    ("scores", "threshold"),
+    [([0.1, 0.2, 0.4, 0.9], 0.3), ([0.1, 0.3, 0.2, 0.4], 0.25), ([0.1, np.nan, 0.3, np.nan], 0.2), ([0.7] * 4, 0.5)],
+)
+def test_the_threshold_evens_out_both_kinds_of_error(scores, threshold):
+    assert choose_threshold(np.array(scores), np.array([0, 0, 1, 1])) == pytest.approx(threshold)
+
+
+@pytest.fixture
+def pretrained(monkeypatch):
+    """Stand-ins for the packages tabpfn and tabicl, which record how they are called."""
+    calls = SimpleNamespace(settings=None, error=None)
+
+    class Network(LogisticRegression):
+        def fit(self, x, y):
+            if calls.error:
+                raise calls.error
+            return super().fit(x, y)
+
+    def make(version=None, **settings):
+        calls.settings = {"version": version, "no_browser": os.environ.get("TABPFN_NO_BROWSER"), **settings}
+        return Network()
+
+    versioned = SimpleNamespace(create_default_for_version=make)
+    modules = {
+        "tabicl": SimpleNamespace(TabICLClassifier=make, TabICLRegressor=None),
+        "tabpfn": SimpleNamespace(TabPFNClassifier=versioned, TabPFNRegressor=None),
+        "tabpfn.constants": SimpleNamespace(ModelVersion=SimpleNamespace(V2_6="v2.6")),
+        "tabpfn.errors": SimpleNamespace(TabPFNError=LookupError),
+    }
+    for name, module in modules.items():
+        monkeypatch.setitem(sys.modules, name, module)
+    monkeypatch.setenv("TABPFN_NO_BROWSER", "")
+    return calls
+
+
+def test_tabpfn_is_pinned_opens_no_browser_and_is_stored_without_its_network(pretrained):
+    model, scores = fit("tabpfn", examples())
+    assert pretrained.settings.items() >= {"version": "v2.6", "no_browser": "1", "n_estimators": 32}.items()
+    assert roc_auc_score(examples().y, scores) > 0.7
+    model.write(io.BytesIO())  # The stand-in's local class would not pickle.
+
+
+@pytest.mark.parametrize(("head", "mend"), [("tabpfn", "TABPFN_TOKEN"), ("tabicl", "Hugging Face")])
+def test_missing_weights_say_what_to_do(pretrained, head, mend):
+    pretrained.error = OSError("No such checkpoint.")
+    with pytest.raises(Outage, match=mend):
+        fit(head, examples())

@@ -1,0 +1,86 @@
+from itertools import product
+
+import numpy as np
+import pytest
+from sklearn import metrics as reference
+
+from lungops.modeling import metrics
+from lungops.modeling.heads import LINEAR, TREES
+from lungops.modeling.metrics import METRICS, Bootstrap, Outcomes, pivotal
+from lungops.modeling.selection import Entrant, simplest_of_the_best
+
+
+def outcomes(n=80, signal=1.0, seed=0):
+    """Scores and times are rounded, so that both have ties."""
+    rng = np.random.default_rng(seed)
+    labels = np.arange(n) % 2.0
+    scores = (signal * labels + rng.normal(size=n)).round(1)
+    return Outcomes(scores, np.full(n, 0.5), labels, rng.integers(1, 9, n), rng.integers(0, 2, n), np.arange(n))
+
+
+def harrell(o):
+    pairs = [
+        (np.sign(o.scores[j] - o.scores[i]) + 1) / 2
+        for i, j in product(range(len(o.scores)), repeat=2)
+        if o.events[i] and (o.times[j] > o.times[i] or (o.times[j] == o.times[i] and not o.events[j]))
+    ]
+    return np.mean(pairs)
+
+
+REFERENCES = {
+    "auc": lambda o: reference.roc_auc_score(o.labels, o.scores),
+    "balanced_accuracy": lambda o: reference.balanced_accuracy_score(o.labels, o.scores >= 0.5),
+    "precision": lambda o: reference.precision_score(o.labels, o.scores >= 0.5),
+    "recall": lambda o: reference.recall_score(o.labels, o.scores >= 0.5),
+    "specificity": lambda o: reference.recall_score(o.labels, o.scores >= 0.5, pos_label=0),
+    "mae": lambda o: reference.mean_absolute_error(o.labels, o.scores),
+    "c_index": harrell,
+}
+
+
+@pytest.mark.parametrize("name", METRICS)
+def test_weights_give_the_metric_of_the_resampled_lesions(name, monkeypatch):
+    monkeypatch.setattr(metrics, "LESIONS_A_BLOCK", 7)
+    data = outcomes()
+    counts = np.random.default_rng(1).integers(0, 3, (3, 80))
+    expected = [REFERENCES[name](data.take(np.repeat(np.arange(80), row))) for row in counts]
+    assert METRICS[name].function(data, counts.astype(float)) == pytest.approx(expected)
+
+
+def test_the_interval_is_pivotal_and_stays_within_limits():
+    samples = np.array([0.8, *np.linspace(0.5, 0.9, 401), np.nan])
+    assert pivotal(samples) == pytest.approx((0.8, 0.71, 1.09))
+    assert pivotal(samples, (0, 1)).high == 1
+
+
+def test_more_lesions_of_the_same_patients_do_not_narrow_the_interval():
+    once = outcomes()
+    thrice = once.take(np.repeat(np.arange(80), 3))
+    assert Bootstrap(1).samples(METRICS["auc"], thrice) == pytest.approx(Bootstrap(1).samples(METRICS["auc"], once))
+
+
+def test_the_interval_covers_the_true_auc():
+    bootstrap = Bootstrap(1)
+    intervals = [pivotal(bootstrap.samples(METRICS["auc"], outcomes(150, seed=seed))) for seed in range(100)]
+    assert 88 <= sum(interval.low < 0.760 < interval.high for interval in intervals) < 100
+
+
+def choose(*entrants, metric="auc"):
+    entrants = [Entrant(str(place), *entrant) for place, entrant in enumerate(entrants)]
+    return int(simplest_of_the_best(entrants, METRICS[metric], Bootstrap(1)).model_id)
+
+
+def test_the_simplest_within_one_standard_error_wins():
+    best, close, far = outcomes(signal=1.5), outcomes(signal=1.4), outcomes(signal=0.5)
+    assert choose((100, LINEAR, best), (5, TREES, close), (1, LINEAR, far)) == 1
+    assert choose((5, TREES, best), (5, LINEAR, close)) == 1
+    assert choose((5, LINEAR, close), (5, LINEAR, best)) == 1
+    assert choose((1, LINEAR, outcomes(signal=5)), (9, TREES, outcomes(signal=1)), metric="mae") == 1
+
+
+def test_skipping_hard_lesions_wins_nothing():
+    full, partial, sparse = outcomes(signal=1.1), outcomes(), outcomes(signal=9)
+    partial.scores[np.argsort((partial.scores - 0.5) * (partial.labels - 0.5))[:12]] = np.nan
+    sparse.scores[20:] = np.nan
+    assert METRICS["auc"].value(partial.take(~np.isnan(partial.scores))) > METRICS["auc"].value(full)
+    assert choose((5, LINEAR, partial), (5, LINEAR, full), (5, LINEAR, sparse)) == 1
