@@ -12,6 +12,7 @@ from lungops.settings.download import DownloadSettings
 from lungops.settings.encoders import EncoderSettings
 from lungops.settings.features import FeatureSettings
 from lungops.settings.notify import NotifySettings
+from lungops.settings.networks import NetworkSettings
 from lungops.settings.quality import QualitySettings
 from lungops.settings.section import Section, suggest
 from lungops.settings.sensitivity import SensitivitySettings
@@ -36,6 +37,7 @@ class Settings(Section):
     encoders: dict[Name, EncoderSettings] = Field(default_factory=dict)
     heads: HeadSettings = HeadSettings()
     training: TrainingSettings = TrainingSettings()
+    networks: NetworkSettings = NetworkSettings()
     sensitivity: SensitivitySettings = SensitivitySettings()
     notify: NotifySettings = NotifySettings()
 

@@ -1,0 +1,61 @@
+"""The crops of the extract stage. They go to the file store; a result's vector says how each fits its lesion."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from lungops.errors import Rejection
+from lungops.networks.crop_sets import PREFIX, crop_recipe
+from lungops.stages.features import FeatureSet, pending_features, slices_key
+from lungops.stages.night import Batch, Night
+from lungops.stages.parallel import map_parallel
+from lungops.stages.results import ResultWriter
+from lungops.volume import Mask, Volume
+from lungops.warehouse.store import FileStore
+
+
+class Job(NamedTuple):
+    store: FileStore
+    scan_digest: str
+    mask_digest: str
+    shape: tuple[int, ...]
+    recipe: str
+    input_digest: str
+
+
+def describe(night: Night, names: list[str]) -> list[FeatureSet]:
+    """Return the sets of crops among `names`."""
+    taken = {*night.settings.features.parameter_files, *night.settings.encoders}
+    names = [name for name in names if name.startswith(PREFIX) and name.partition(":")[0] not in taken]
+    return [FeatureSet(name, "crops", crop_recipe(name), name) for name in names]
+
+
+def work(night: Night, batch: Batch) -> None:
+    shapes = dict(night.db.rows("SELECT recipe, description -> 'shape' FROM feature_sets WHERE kind = 'crops'"))
+    jobs = [
+        Job(night.store, row.scan_digest, row.mask_digest, tuple(shapes[row.recipe]), row.recipe, row.input_digest)
+        for row in pending_features(night, "crops", batch)
+    ]
+    with ResultWriter(night, "feature_result", ("recipe", "input_digest")) as results:
+        for job, outcome in night.track(map_parallel(_store_crop, jobs, night.workers), len(jobs), "Crops"):
+            failed = isinstance(outcome, Rejection)
+            row = {"vector": None, "reason": str(outcome)} if failed else {"vector": outcome, "reason": None}
+            results.add(row | {"recipe": job.recipe, "input_digest": job.input_digest}, failed=failed)
+
+
+def crop_files(night: Night, feature_set: str) -> dict[str, Path]:
+    """Return each lesion's .npy file. Its name changes whenever its voxels do."""
+    query = "SELECT lesion_id, recipe, input_digest FROM current_feature WHERE feature_set = :name AND reason IS NULL"
+    rows = night.db.rows(query, name=feature_set)
+    return {lesion: night.store.path("crops", slices_key(recipe, key)) for lesion, recipe, key in rows}
+
+
+def _store_crop(job: Job) -> list[float]:
+    import numpy as np
+
+    from lungops.networks.crops import crop
+
+    volume = Volume.read(job.store.path("volumes", job.scan_digest))
+    result = crop(volume, Mask.read(job.store.path("masks", job.mask_digest)), job.shape)
+    with job.store.writing("crops", slices_key(job.recipe, job.input_digest)) as file:
+        np.save(file, result.voxels)
+    return [result.extent_mm, result.share_in_scan]
