@@ -1,6 +1,6 @@
 """Data Docs: Great Expectations' own documents, shown through a view that has no scripts and escapes all text.
 
-Its stock view loads scripts, fonts and a logo from other hosts, and writes unexpected values into the page as markup.
+Its stock view loads scripts, fonts and a logo from other hosts, and its templates do not escape text by default.
 """
 
 from collections.abc import Mapping, Sequence

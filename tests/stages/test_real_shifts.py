@@ -46,3 +46,18 @@ def test_random_halves_stay_quiet(night, cohort):
         assert len(effects) > 10
         alarms += any(effect.size > effect.limit(0.3) for effect in effects)
     assert alarms <= 2
+
+
+def test_the_published_tables_differ_in_squamous_too(make_night, real_data, tmp_path):
+    (tmp_path / "images").mkdir()
+    toml = "[tasks.squamous]\ntrain = 'lung1'\nexternal = ['lung2']\n"
+    for cohort, preset, name in [("lung1", "radiomics", "NSCLC-*"), ("lung2", "radiogenomics", "NSCLCR01*")]:
+        [table] = (real_data / "tables" / "clinical").glob(name)
+        toml += f"[cohorts.{cohort}]\npreset = 'nsclc-{preset}'\ndicom = 'images'\nclinical = '{table}'\n"
+    night = make_night(toml, tmp_path)
+    for stage in ("ingest", "validate"):
+        run_stage(night, stage)
+    [shift] = night.db.rows("SELECT * FROM shifts WHERE variable = 'squamous'")
+    assert (shift.verdict, shift.n_reference_patients, shift.n_patients) == ("shifted", 380, 211)
+    assert shift.effect_size == pytest.approx(0.52, abs=0.01)
+    assert "has labels but no usable lesion" in night.db.scalar("SELECT reason FROM gates")
