@@ -112,6 +112,7 @@ def _assess(study: Study, region: Region, required: list[Parameter], best: list[
         **_compare_methods(complete.with_methods(ranked[:MAX_COMPARED_METHODS]), region, ranked[0]),
         "n_methods": len(ranked),
         "observed": _observed_decay(complete, distance),
+        "distance_span": [distance.min(), distance.max()],
     }
 
 
@@ -134,7 +135,7 @@ def _observed_decay(study: Study, distance: np.ndarray) -> pd.DataFrame:
     table = cases.groupby([distance > 0, bins]).agg(
         distance=("distance", "mean"), failure=("failure", "mean"), n=("failure", "size")
     )
-    return table.assign(span_low=distance.min(), span_high=distance.max()).reset_index(drop=True)
+    return table.reset_index(drop=True)
 
 
 def _distribution(parameter: Parameter, studies: dict[tuple[str, str], Study]) -> dict[str, Any]:

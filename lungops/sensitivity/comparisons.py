@@ -32,7 +32,7 @@ def resampled_mean(study: Study, counts: np.ndarray, values: np.ndarray, members
 
 def blind_pool(study: Study, is_searched: np.ndarray, min_patients: int) -> np.ndarray:
     """Return the BLIND cases: those that lack a searched parameter or, if they are too few, all cases."""
-    is_enough = np.count_nonzero(study.per_patient(~is_searched)) >= min_patients
+    is_enough = study.count_patients(~is_searched) >= min_patients
     return ~is_searched if is_enough else np.ones(len(study), bool)
 
 

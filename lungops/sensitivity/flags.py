@@ -37,7 +37,7 @@ class RiskCurve:
     def at(self, distance: np.ndarray) -> np.ndarray:
         """Return (3, scan): the probability and the ends of its 95% interval."""
         fit = Logistic(np.array(self.coefficients), np.array(self.covariance))
-        return fit.predict(_risk_design(np.clip(distance, *self.span)))
+        return fit.predict(_risk_design(np.clip(distance, self.span[0], self.span[1])))
 
 
 def _risk_design(distance: np.ndarray) -> np.ndarray:

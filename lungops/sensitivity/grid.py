@@ -15,6 +15,8 @@ from lungops.settings.sensitivity import SensitivitySettings
 
 MAX_ADAPTIVE_BINS = 8
 MAX_POINTS = 20_000
+MAX_PLACEMENTS = 100_000_000
+"""Of grid points times cases."""
 
 Grid = dict[Parameter, list[float]]
 """Each parameter's thresholds, strictest first. An infinite one stands for no limit."""
@@ -53,7 +55,10 @@ def choose_grid(study: Study, settings: SensitivitySettings) -> tuple[Grid, list
         )
         dividing = [limit for limit in thresholds if 0 < _excludes(parameter, limit, values) < len(values)]
         if dividing:
-            grid[parameter] = [*thresholds, math.copysign(math.inf, parameter.badness(1))]
+            # Where many patients lie beyond the loosest threshold, a region must be free to keep them.
+            beyond = parameter.excess(study.values(parameter), thresholds[-1]) > TOLERANCE
+            is_open = study.count_patients(beyond) >= settings.min_patients
+            grid[parameter] = thresholds + [math.copysign(math.inf, parameter.badness(1))] * is_open
         else:
             notes.append(
                 f"Not searched: {parameter.label}, as no threshold divides its values "
@@ -79,9 +84,10 @@ def adaptive_thresholds(parameter: Parameter, values: np.ndarray, least_count: i
 def distinct_splits(study: Study, grid: Grid, min_patients: int) -> Splits:
     """Return the splits with enough patients on each side. Every case must have all the grid's parameters."""
     shape = tuple(len(thresholds) for thresholds in grid.values())
-    if math.prod(shape) > MAX_POINTS:
+    most = min(MAX_POINTS, MAX_PLACEMENTS // len(study))
+    if math.prod(shape) > most:
         raise LungopsError(
-            f"The grid has {math.prod(shape):,} points, and at most {MAX_POINTS:,} are searched. "
+            f"The grid has {math.prod(shape):,} points, and at most {most:,} are searched on {len(study):,} cases. "
             "Name fewer parameters or thresholds."
         )
     bins = np.array([(p.excess(study.values(p)[:, None], np.array(grid[p])) > TOLERANCE).sum(axis=1) for p in grid])
@@ -95,7 +101,9 @@ def distinct_splits(study: Study, grid: Grid, min_patients: int) -> Splits:
     inside = np.ones((len(points), len(study)), bool)
     for axis in range(len(shape)):
         inside &= bins[axis] <= points[:, axis, None]
-    keep = np.array([min(_n_patients(study, row), _n_patients(study, ~row)) >= min_patients for row in inside], bool)
+    keep = np.array(
+        [min(study.count_patients(row), study.count_patients(~row)) >= min_patients for row in inside], bool
+    )
     return Splits(grid, points[keep], inside[keep])
 
 
@@ -105,10 +113,6 @@ def pareto_layers(badness: np.ndarray) -> np.ndarray:
     for point in np.argsort(badness.sum(axis=1)):
         layers[point] = 1 + layers[(badness <= badness[point]).all(axis=1)].max()
     return layers
-
-
-def _n_patients(study: Study, chosen: np.ndarray) -> int:
-    return int(np.count_nonzero(study.per_patient(chosen)))
 
 
 def _excludes(parameter: Parameter, limit: float, values: np.ndarray) -> int:

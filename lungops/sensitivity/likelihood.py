@@ -4,13 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lungops.sensitivity.laplace import Cells, Evaluation, evaluate
+from lungops.sensitivity.laplace import Cells, Laplace
 
 MAX_STEPS = 120
 STEPS_BETWEEN_HESSIANS = 12
 DIFFERENCE_STEP = 1e-6
-MODE_TOLERANCE = 1e-10
-CONVERGED = 1e-8
+CONVERGED = 1e-7
 """The squared distance to the maximum, in standard errors."""
 HOPELESS_SD = 30
 """A deviation beyond this is given up on."""
@@ -27,26 +26,37 @@ class Maxima(NamedTuple):
     converged: np.ndarray
 
 
+class Evaluation(NamedTuple):
+    log_likelihood: np.ndarray
+    gradient: np.ndarray
+    modes: np.ndarray
+
+
 def maximise(cells: Cells, coefficients: np.ndarray, sds: tuple[float, float]) -> Maxima:
     """Climb from the coefficients (fit, term) and the two deviations. A method deviation of 0 leaves that effect out.
 
     The deviations may pass through zero, where the likelihood is smooth, so a zero variance is an ordinary maximum.
     """
-    (n_fits, n_cases, _, n_methods), n_terms = cells.trials.shape, coefficients.shape[1]
+    n_fits, n_terms = coefficients.shape
     scale = np.maximum(np.abs(cells.case_terms).max(axis=(0, 1, 2)), 1)
     cells = cells._replace(case_terms=cells.case_terms / scale)
     parameters = np.column_stack([coefficients * scale, np.tile(sds, (n_fits, 1))])
     n_free = n_terms + 1 + bool(sds[1])
 
-    at = evaluate(cells, parameters, np.zeros((n_fits, n_cases + n_methods)), MODE_TOLERANCE)
+    at = _evaluate(cells, parameters)
     _climb(cells, parameters, at, n_free)
     information = _information(cells, parameters, at, n_free)
     inverse, is_maximum = _positive_inverse(information)
     step = np.matvec(inverse, at.gradient[:, :n_free])
-    converged = is_maximum & (np.vecdot(step, at.gradient[:, :n_free]) < 1000 * CONVERGED)
+    converged = is_maximum & (np.vecdot(step, at.gradient[:, :n_free]) < 100 * CONVERGED)
     parameters[converged, :n_free] += step[converged]
     covariance = inverse[:, :n_terms, :n_terms] / np.outer(scale, scale)
     return Maxima(parameters[:, :-2] / scale, covariance, np.abs(parameters[:, -2:]), at.log_likelihood, converged)
+
+
+def _evaluate(cells: Cells, parameters: np.ndarray, modes: np.ndarray | None = None) -> Evaluation:
+    at = Laplace.at_mode(cells, parameters, modes)
+    return Evaluation(at.log_likelihood(), at.gradient(), at.modes)
 
 
 def _climb(cells: Cells, parameters: np.ndarray, at: Evaluation, n_free: int) -> None:
@@ -66,7 +76,7 @@ def _climb(cells: Cells, parameters: np.ndarray, at: Evaluation, n_free: int) ->
         step = steps[active] * (length / np.abs(steps[active]).max(axis=1))[:, None]
         moved = parameters[active]
         moved[:, :n_free] += step
-        there = evaluate(cells.take(active), moved, at.modes[active], MODE_TOLERANCE)
+        there = _evaluate(cells.take(active), moved, at.modes[active])
         inverse[active] = _bfgs(inverse[active], step, (at.gradient[active] - there.gradient)[:, :n_free])
         rose = there.log_likelihood >= at.log_likelihood[active] - CONVERGED
         radius[active] = np.where(rose, np.maximum(radius[active], 2 * length), length / 4)
@@ -77,7 +87,7 @@ def _climb(cells: Cells, parameters: np.ndarray, at: Evaluation, n_free: int) ->
 def _information(cells: Cells, parameters: np.ndarray, at: Evaluation, n_free: int) -> np.ndarray:
     """Return the negative Hessian, from forward differences of the exact gradient."""
     nudges = DIFFERENCE_STEP * np.eye(n_free, parameters.shape[1])
-    gradients = [evaluate(cells, parameters + nudge, at.modes, MODE_TOLERANCE).gradient for nudge in nudges]
+    gradients = [Laplace.at_mode(cells, parameters + nudge, at.modes).gradient() for nudge in nudges]
     columns = (at.gradient[..., None] - np.stack(gradients, axis=2))[:, :n_free] / DIFFERENCE_STEP
     return (columns + columns.mT) / 2
 

@@ -16,7 +16,7 @@ from typing import Literal
 import numpy as np
 from scipy.special import logit, xlogy
 
-from lungops.sensitivity.laplace import Cells
+from lungops.sensitivity.cells import Outcomes
 from lungops.sensitivity.likelihood import Maxima, maximise
 from lungops.sensitivity.study import Study
 
@@ -25,7 +25,7 @@ RUNAWAY_SD = 5.0
 ZERO_SD = 1e-3
 FEW_METHODS = 5
 START_SDS = (1.5, 0.4)
-CHUNK_CELLS = 40_000
+CHUNK_CELLS = 15_000
 """Fits are made together until their arrays would outgrow the processor's cache."""
 
 Status = Literal["fitted", "too_few_methods", "separation", "runaway", "not_converged"]
@@ -69,12 +69,11 @@ def fit_population(study: Study, covariates: np.ndarray) -> list[Fit]:
     fits = [SEPARATED] * len(covariates)
     shares = study.shares[:, None]
     waiting = [number for number, covariate in enumerate(covariates) if not _is_separated(covariate, shares)]
-    trials = np.isfinite(study.failed).astype(float)
-    failures = np.nan_to_num(study.failed)
+    outcomes = Outcomes.of(study.failed, study.patients).merge_methods()
     sds, n_together = START_SDS, 1
     while waiting:
         numbers, waiting = waiting[:n_together], waiting[n_together:]
-        cells = _stack([_merge_patients(study, covariates[number], failures, trials) for number in numbers])
+        cells = outcomes.cells(covariates[numbers])
         maxima = maximise(cells, _start(study, covariates[numbers], sds[0]), sds)
         for place, number in enumerate(numbers):
             fits[number] = _judge(maxima, place, _method_notes(maxima.sds[place, 1], len(study.methods)))
@@ -96,7 +95,7 @@ def fit_per_method(study: Study, covariate: np.ndarray) -> Fit:
     trials = np.isfinite(study.failed) & estimable.T[covariate.astype(int) if is_factor else 0]
     if not (trials.sum(axis=1) > 1).any():
         return SEPARATED
-    cells = _stack([_merge_patients(study, covariate, np.where(trials, study.failed, 0), trials.astype(float))])
+    cells = Outcomes.of(np.where(trials, study.failed, np.nan), study.patients).cells(covariate[None])
     to_terms = np.array([[1, 0], [-1, 1]]) if is_factor else np.eye(2)
     kept = estimable.ravel()
     cells = cells._replace(
@@ -160,45 +159,3 @@ def _start(study: Study, covariates: np.ndarray, sd_case: float) -> np.ndarray:
         failures, trials = _side_counts(study, covariates)
         start = np.diff(logit((failures + 0.5) / (trials + 1)), prepend=0)
     return start * np.sqrt(1 + 0.346 * sd_case**2)
-
-
-def _merge_patients(
-    study: Study, covariate: np.ndarray, failures: np.ndarray, trials: np.ndarray
-) -> tuple[np.ndarray, ...]:
-    """Return failures, trials, weights and covariate values, with one case for all patients of the same likelihood.
-
-    Patients with equal covariates, equal trials and equally many failures have the same random effect, whichever
-    methods failed on them.
-    """
-    values, codes = np.unique(covariate, return_inverse=True)
-    pairs, rows = np.unique(study.patients * len(values) + codes, return_inverse=True)
-    owners = pairs // len(values)
-    slots = (np.arange(len(pairs)) - np.searchsorted(owners, owners))[rows]
-    shape = (study.n_patients, slots.max() + 1)
-    settings = np.zeros(shape)
-    settings[study.patients, slots] = covariate
-    counts = _sum_rows(np.hstack([failures, trials]), study.patients * shape[1] + slots, settings.size)
-    failures, trials = np.split(counts.reshape(*shape, -1), 2, axis=2)
-
-    keys = np.column_stack([failures.sum(axis=(1, 2)), settings, trials.reshape(shape[0], -1)])
-    _, first, groups, weights = np.unique(keys.view(f"V{keys[0].nbytes}").ravel(), True, True, True)
-    mean_failures = _sum_rows(failures.reshape(shape[0], -1), groups, len(first)) / weights[:, None]
-    return mean_failures.reshape(trials[first].shape), trials[first], weights, settings[first]
-
-
-def _sum_rows(rows: np.ndarray, groups: np.ndarray, n_groups: int) -> np.ndarray:
-    width = rows.shape[1]
-    places = groups[:, None] * width + np.arange(width)
-    return np.bincount(places.ravel(), rows.ravel(), n_groups * width).reshape(n_groups, width)
-
-
-def _stack(merged: list[tuple[np.ndarray, ...]]) -> Cells:
-    """Pad the fits' arrays with empty cases and slots to one size. The terms are an intercept and a slope."""
-    stacked = []
-    for arrays in zip(*merged, strict=True):
-        stacked.append(np.zeros((len(arrays), *np.max([array.shape for array in arrays], axis=0))))
-        for padded, array in zip(stacked[-1], arrays, strict=True):
-            padded[tuple(map(slice, array.shape))] = array
-    failures, trials, weights, settings = stacked
-    terms = np.stack([np.ones_like(settings), settings], axis=3)
-    return Cells(failures, trials, weights, terms, np.ones((trials.shape[3], 2)))

@@ -26,9 +26,10 @@ class Study:
     def of(cls, cases: pd.DataFrame, outcomes: pd.DataFrame) -> Study:
         """Join `cases` (case_id, perhaps patient_id) and `outcomes` (case_id, method, failed, perhaps score).
 
-        Cases without any outcome are left out. The order of the rows makes no difference.
+        What has no match in the other table is left out. The order of the rows makes no difference.
         """
         outcomes = outcomes.dropna(subset="failed")
+        outcomes = outcomes[outcomes["case_id"].isin(cases["case_id"])]
         cases = cases[cases["case_id"].isin(outcomes["case_id"])]
         if "patient_id" not in cases:
             cases = cases.assign(patient_id=cases["case_id"])
@@ -54,7 +55,7 @@ class Study:
         """Return the chosen methods, with the cases on which they have an outcome."""
         used = np.isin(self.methods, list(methods))
         failed = np.where(used, self.failed, np.nan)
-        return Study(self.cases, self.methods, failed, self.scores).where(np.isfinite(failed).any(axis=1))
+        return Study(self.cases, self.methods, failed, self.scores).where(np.isfinite(failed).sum(axis=1) > 0)
 
     def values(self, parameter: Parameter) -> np.ndarray:
         if parameter.name not in self.cases:
@@ -63,7 +64,7 @@ class Study:
 
     def has(self, parameters: Iterable[Parameter]) -> np.ndarray:
         """Return which cases have a value for all the parameters."""
-        return ~np.isnan([np.zeros(len(self)), *map(self.values, parameters)]).any(axis=0)
+        return np.isfinite(sum(map(self.values, parameters), np.zeros(len(self))))
 
     @cached_property
     def shares(self) -> np.ndarray:
@@ -78,6 +79,9 @@ class Study:
     @property
     def n_patients(self) -> int:
         return len(self._first_cases)
+
+    def count_patients(self, chosen: np.ndarray) -> int:
+        return int(np.count_nonzero(self.per_patient(chosen)))
 
     def per_patient(self, values: np.ndarray) -> np.ndarray:
         """Sum the last axis, which runs over cases, within each patient."""

@@ -23,7 +23,7 @@ STRONG_ASSOCIATION = 0.7
 
 def effect(study: Study, inside: np.ndarray) -> dict[str, Any]:
     """Return the population-averaged comparison of one split, or a note where a side is too small for one."""
-    n_patients = [np.count_nonzero(study.per_patient(side)) for side in (inside, ~inside)]
+    n_patients = [study.count_patients(side) for side in (inside, ~inside)]
     if min(n_patients) < 2:
         note = f"{n_patients[0]} patients are inside and {n_patients[1]} outside, which allows no comparison"
         return {"n_inside": inside.sum(), "n_outside": (~inside).sum(), "note": note}
@@ -61,7 +61,7 @@ def confounding(study: Study, inside: np.ndarray, alpha: float) -> list[str]:
         strata = pd.factorize(study.cases[column], use_na_sentinel=False)[0]
         strength = association(pd.crosstab(inside, strata).to_numpy())
         within = score_test(study, inside[None], strata)
-        is_gone = within["p"][0] >= alpha > overall["p"][0] and within["difference"][0] < overall["difference"][0] / 2
+        is_gone = overall["p"][0] < alpha and within["difference"][0] < overall["difference"][0] / 2
         if strength >= STRONG_ASSOCIATION or is_gone:
             warnings.append(
                 f"The split may merely separate {plural} (Cramér's V {strength:.2f}): the failure share is "

@@ -16,7 +16,7 @@ class ParameterSettings(Section):
 
     better: Literal["higher", "lower"] | None = None
     """Which values give better scans. Required unless the parameter is built in."""
-    scale: FiniteFloat | None = Field(None, gt=0)
+    scale: FiniteFloat | None = Field(default=None, gt=0)
     """The change that counts as one unit of distance, such as 100 for mA. 1 unless the parameter is built in."""
     thresholds: tuple[FiniteFloat, ...] | None = None
     """The limits to try, whichever `grid` is chosen."""
@@ -27,15 +27,15 @@ class SensitivitySettings(Section):
     """`default`: a score test clustered by patient. `paper`: the mixed model's Wald test and HQ against BLIND."""
     grid: Literal["paper", "adaptive"] = "paper"
     """`paper`: its thresholds, for the three parameters that have them. `adaptive`: bins taken from the data."""
-    parameters: tuple[str, ...] = Field(tuple(PAPER_REGION), min_length=1)
+    parameters: tuple[str, ...] = Field(default=tuple(PAPER_REGION), min_length=1)
     """Numeric columns of `scans` to search. Also built in: `kvp`, `ctdi_vol_mgy` and `pixel_spacing_mm`."""
     define: dict[str, ParameterSettings] = Field(default_factory=dict)
     """The direction, scale and thresholds of parameters, by name."""
-    min_patients: int = Field(10, ge=2)
+    min_patients: int = Field(default=10, ge=2)
     """The fewest patients on each side of a split, and the fewest cases in an adaptive bin."""
-    min_known_share: float = Field(0.5, ge=0, le=1)
+    min_known_share: float = Field(default=0.5, ge=0, le=1)
     """A parameter is searched if this share of the cases has it together with the better-known parameters."""
-    alpha: float = Field(0.05, gt=0, lt=1)
+    alpha: float = Field(default=0.05, gt=0, lt=1)
     """A split is significant where its Benjamini-Hochberg p is below this."""
     pin: dict[str, Literal["paper"] | Limits] = Field(default_factory=dict)
     """For a task, the region to flag by in place of the learned one: `"paper"`, or `{ slice_thickness_mm = 2 }`."""
@@ -44,7 +44,7 @@ class SensitivitySettings(Section):
     def _check_parameters(self) -> Self:
         for name, definition in self.define.items():
             if name not in BUILT_IN and definition.better is None:
-                raise ValueError(f'define.{name} needs better = "higher" or "lower"')
+                raise ValueError(f"the parameter '{name}' is not built in, so say which way is better: higher or lower")
         known = {*BUILT_IN, *self.define}
         for name in self.used_names:
             if name not in known:

@@ -23,8 +23,7 @@ def analyse_task(night: Night, task: str, cases_query: str) -> dict[str, Any]:
     settings = night.settings.sensitivity
     cases = _with_parameters(night.db.frame(cases_query, task=task, names=settings.used_names))
     outcomes, second_split = (
-        night.db.frame(OUTCOMES.format(view=view), task=task).loc[lambda rows: rows["case_id"].isin(cases["case_id"])]
-        for view in ("predictions", "assessment_predictions")
+        night.db.frame(OUTCOMES.format(view=view), task=task) for view in ("predictions", "assessment_predictions")
     )
     is_training = outcomes["is_out_of_fold"].astype(bool)
     findings = analyse(

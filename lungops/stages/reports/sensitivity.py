@@ -1,0 +1,21 @@
+"""The nightly report's sections on acquisition regions and flags."""
+
+from lungops.reporting.page import Section
+from lungops.reporting.sensitivity_sections import analysis_sections
+from lungops.stages.night import Night
+
+VERDICTS = """
+    SELECT task, cohort, verdict, count(*) AS scans, avg(expected_failure) AS mean_expected_failure
+    FROM scan_flags GROUP BY task, cohort, verdict ORDER BY task, cohort, verdict"""
+VERSIONS = (
+    "SELECT task, version, is_current, origin, description, created_at FROM region_versions ORDER BY task, version"
+)
+
+
+def report_sections(night: Night) -> list[Section]:
+    analyses = night.db.rows("SELECT task, findings FROM region_analysis ORDER BY task")
+    if not analyses:
+        return [Section("Acquisition regions", "No night has searched for a region yet.")]
+    text = "How many scans have each verdict, and the regions by which they have been flagged."
+    sections = [Section("Acquisition regions", text, [night.db.frame(VERDICTS), night.db.frame(VERSIONS)])]
+    return sections + [section for task, findings in analyses for section in analysis_sections(findings, f"{task}: ")]
