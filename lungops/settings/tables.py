@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator
 from lungops.settings.section import Section
 from lungops.sources.columns import column_name, letters
 from lungops.sources.spellings import DateOrder, DecimalMark
+from lungops.sources.vocabulary import standard_value
 
 
 def _as_texts(values: Any) -> Any:
@@ -51,6 +52,14 @@ class TableLayout(Section):
         except LookupError:
             raise ValueError(f"unknown encoding '{encoding}'. Common ones: utf-8, cp1252, utf-16.") from None
         return encoding
+
+    @field_validator("from_id")
+    @classmethod
+    def _check_values(cls, from_id: dict[str, dict[str, str]]) -> dict[str, dict[str, str]]:
+        for name, starts in from_id.items():
+            for text in starts.values():
+                standard_value(name, text)
+        return from_id
 
     def column_names(self, headers: Sequence[str], expected: Sequence[str] = ()) -> list[str]:
         """Return lungops' name for each header; a header that is one of `expected` takes that spelling.

@@ -6,9 +6,9 @@ from pydantic import model_validator
 
 from lungops.settings.section import Section, suggest
 from lungops.settings.tables import Texts
-from lungops.sources.columns import column_name, letters
+from lungops.sources.columns import DATE_COLUMNS, column_name, letters
 from lungops.sources.label_rules import BUILT_IN, Rule
-from lungops.sources.vocabulary import comparable
+from lungops.sources.spellings import comparable
 
 
 class TaskSettings(Section):
@@ -59,6 +59,7 @@ class TaskSettings(Section):
             raise ValueError("give both `positive` and `negative`, or neither for a column of numbers")
         if both := set(map(comparable, self.positive)) & set(map(comparable, self.negative)):
             raise ValueError(f"'{min(both)}' is in both `positive` and `negative`")
-        if leaks := [name for name in self.clinical or () if letters(name) in map(letters, self.label_columns)]:
+        sources = (*self.label_columns, *(DATE_COLUMNS if "survival_days" in self.label_columns else ()))
+        if leaks := [name for name in self.clinical or () if letters(name) in map(letters, sources)]:
             raise ValueError(f"the label is made from '{leaks[0]}', so `clinical` cannot list it")
         return self

@@ -6,12 +6,10 @@ from typing import NamedTuple
 
 from lungops.errors import Rejection
 from lungops.settings.tables import TableLayout
-from lungops.sources.columns import is_identifying
-from lungops.sources.spellings import DateOrder, date_order, is_missing, parse_date
+from lungops.sources.columns import DATE_COLUMNS, is_identifying
+from lungops.sources.spellings import DateOrder, comparable, date_order, is_missing, parse_date
 from lungops.sources.tables import Row, Table
-from lungops.sources.vocabulary import comparable, standard_value
-
-DATE_COLUMNS = ("scan_date", "death_date", "last_alive_date")
+from lungops.sources.vocabulary import standard_value
 
 
 class Value(NamedTuple):

@@ -3,6 +3,9 @@
 import re
 import unicodedata
 
+DATE_COLUMNS = ("scan_date", "death_date", "last_alive_date")
+"""What `survival_days` and `died` are worked out from, where a table lacks them."""
+
 _STANDARD = """
     patient_id lesion_id lung_mask series_uid n_slices slice_spacing_mm slice_thickness_mm pixel_spacing_mm
     tube_current_ma ctdi_vol_mgy scanner_model has_contrast

@@ -8,7 +8,7 @@ from pathlib import Path
 from lungops.errors import Rejection
 from lungops.settings.tables import TableLayout
 from lungops.sources.spellings import is_missing, parse_number
-from lungops.sources.tables import TEXT_COLUMNS, Row, Table, read_table
+from lungops.sources.tables import Row, Table, read_table
 from lungops.sources.vocabulary import yes_or_no
 
 REQUIRED = ("patient_id", "image", "mask")
@@ -17,7 +17,7 @@ _UNITS = {"slice_thickness_mm": "mm", "tube_current_ma": "ma", "pitch": ":1", "k
 SCAN_COLUMNS = (*_UNITS, "series_uid", "kernel", "manufacturer", "scanner_model", "has_contrast")
 """The columns of the view `scans` that a manifest can fill."""
 _FROM_IMAGE = ("slice_spacing_mm", "pixel_spacing_mm", "n_slices")
-_NOT_CLINICAL = TEXT_COLUMNS.union(SCAN_COLUMNS, _FROM_IMAGE)
+_NOT_CLINICAL = {*REQUIRED, "lesion_id", "lung_mask", *SCAN_COLUMNS, *_FROM_IMAGE}
 
 
 @dataclass

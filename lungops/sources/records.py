@@ -12,8 +12,10 @@ from lungops.sources import manifests
 from lungops.sources.clinical import Value, ValueReader, reconcile
 from lungops.sources.columns import is_identifying
 from lungops.sources.spellings import fold
-from lungops.sources.tables import TEXT_COLUMNS, Row, Table, read_table
+from lungops.sources.tables import Row, Table, read_table
 from lungops.sources.vocabulary import standard_value
+
+_KEYS = ("patient_id", "lesion_id")
 
 
 class Lesion(NamedTuple):
@@ -110,7 +112,7 @@ class CohortRecords:
                 self._say(patient_id, [None] if is_shared else by_row[number], {name: value})
 
     def _add_clinical_table(self, table: Table) -> None:
-        reader = ValueReader(table, (name for name in table.columns if name not in TEXT_COLUMNS), self.cohort)
+        reader = ValueReader(table, (name for name in table.columns if name not in _KEYS), self.cohort)
         for row in table.rows:
             patient_id, problem = self.cohort.full_id(_trusted_id(row) or "") or None, row.problem
             if patient_id is None:

@@ -24,8 +24,8 @@ _NUMBER_WITH = {
     ",": re.compile(r"[+-]?(\d+|[1-9]\d{0,2}([. ']\d{3})+)(,\d+)?(e[+-]?\d+)?", re.ASCII),
 }
 _YEAR_LAST = re.compile(r"(\d{1,2})[./-] ?(\d{1,2})[./-] ?(\d{4}|\d{2})([ t,].*)?")
-_YEAR_FIRST = re.compile(r"\d{4}[./-]\d{1,2}[./-]\d{1,2}([ t].*)?|\d{8}")
-_NAMED_MONTH = re.compile(r"(\d{1,2}\w*\W+[a-z]{3,}|[a-z]{3,}\W+\d{1,2}\w*)\W+\d{2,4}|\d{2}[a-z]{3}\d{4}")
+_YEAR_FIRST = re.compile(r"\d{4}([./-](0?[1-9]|1[0-2])[./-]\d{1,2}|(0[1-9]|1[0-2])\d{2})([ t].*)?")
+_NAMED_MONTH = re.compile(r"((\d{1,2}\w*\W+[a-z]{3,}|[a-z]{3,}\W+\d{1,2}\w*)\W+\d{2,4}|\d{2}[a-z]{3}\d{4})( .*)?")
 
 
 def fold(text: str) -> str:
@@ -35,9 +35,13 @@ def fold(text: str) -> str:
     return " ".join(text.casefold().split())
 
 
+def comparable(text: str) -> str:
+    """Return what two spellings of one value have in common: `Malign` and `malign`, or `1` and `1.0`."""
+    return re.sub(r"^([+-]?\d+)\.0*$", r"\1", fold(text))
+
+
 def is_missing(text: str, declared: Collection[str] = ()) -> bool:
-    key = fold(text)
-    return key in MISSING or any(key == fold(spelling) for spelling in declared)
+    return fold(text) in MISSING or comparable(text) in map(comparable, declared)
 
 
 def as_number(text: str) -> float | None:
@@ -107,6 +111,6 @@ def parse_date(text: str, order: DateOrder | None) -> date:
     elif not (_YEAR_FIRST.fullmatch(key) or _NAMED_MONTH.fullmatch(key)):
         raise Rejection(f"'{text}' is not a date with day, month and year")
     try:
-        return parser.parse(key, dayfirst=bool(found) and order == "day-first", ignoretz=True).date()
+        return parser.parse(key.upper(), dayfirst=bool(found) and order == "day-first", ignoretz=True).date()
     except (ValueError, OverflowError):
         raise Rejection(f"'{text}' is not a date") from None

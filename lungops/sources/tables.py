@@ -17,7 +17,8 @@ from lungops.sources.columns import letters
 MAX_BYTES = 64 * 2**20
 HEADER_WITHIN_ROWS = 50
 SEPARATORS = ",;\t|"
-TEXT_COLUMNS = frozenset({"patient_id", "lesion_id", "series_uid", "image", "mask", "lung_mask"})
+TEXT_COLUMNS = frozenset({"patient_id", "lesion_id", "series_uid", "image", "mask", "lung_mask", "case_id", "method"})
+"""Ids and paths, which are never rewritten as numbers."""
 
 _INVISIBLE = dict.fromkeys(map(ord, "\0\ufeff\u200b"))
 

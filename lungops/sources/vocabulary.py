@@ -4,15 +4,15 @@ import re
 from collections.abc import Callable
 
 from lungops.errors import Rejection
-from lungops.sources.spellings import as_number, fold, format_number, parse_number
+from lungops.sources.spellings import as_number, comparable, format_number, parse_number
 
 MAX_AGE_YEARS = 120
 DAYS_A_YEAR = 365.25
 
 # The first pattern found in the text decides, so "non-squamous" comes before "squamous".
 _HISTOLOGY = {
-    "non-squamous": r"non.?squamous",
-    "non-adenocarcinoma": r"non.?adeno",
+    "non-squamous": r"no[nt].?squamous",
+    "non-adenocarcinoma": r"no[nt].?adeno",
     "mixed": r"adeno.*squam|squam.*adeno|combined",
     "adenocarcinoma": r"adeno ?(ca|-ca|$)|^(adc|ac|luad)$|bronchi?olo.?alveolar",
     "squamous": r"squamous|epidermoid|^(scc|sqcc|lusc)$",
@@ -29,11 +29,6 @@ _DIED = {"1": _YES_NO["yes"] + "|^(dead|died|deceased)$", "0": _YES_NO["no"] + "
 def standard_value(column: str, text: str) -> str:
     """Return the standard spelling of a value that is not missing. Raises Rejection if the column cannot hold it."""
     return _READERS[column](text) if column in _READERS else text
-
-
-def comparable(text: str) -> str:
-    """Return what two spellings of one value have in common: `Malign` and `malign`, or `1` and `1.0`."""
-    return re.sub(r"^([+-]?\d+)\.0*$", r"\1", fold(text))
 
 
 def yes_or_no(text: str) -> bool:

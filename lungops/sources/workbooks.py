@@ -3,12 +3,13 @@
 import re
 from datetime import date
 from pathlib import Path
+from typing import Any
 
 from lungops.errors import Rejection
 from lungops.sources.archives import open_archive
 from lungops.sources.spellings import format_number
 
-SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
 MAX_EXPANDED_BYTES = 256 * 2**20
 MAX_CELLS = 5_000_000
 
@@ -19,20 +20,27 @@ def read_sheets(path: Path) -> dict[str, list[list[str]]]:
     """Return each visible worksheet's rows from cell A1 on. Dates are in ISO form."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-    if path.suffix.lower() != ".xls":
+    suffix = path.suffix.lower()
+    if suffix != ".xls":
         _check_extent(path)
     try:
-        with CalamineWorkbook.from_path(path, load_merged_cells=False) as workbook:
+        with CalamineWorkbook.from_path(path) as workbook:
             return {
-                sheet.name: [
-                    [_text(cell) for cell in row]
-                    for row in workbook.get_sheet_by_name(sheet.name).to_python(skip_empty_area=False)
-                ]
+                sheet.name: _rows(workbook.get_sheet_by_name(sheet.name, load_merged_cells=suffix != ".ods"))
                 for sheet in workbook.sheets_metadata
                 if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
             }
     except CalamineError as error:
         raise Rejection(f"{path.name} cannot be read as a workbook ({error}). Save it again, or as CSV.") from None
+
+
+def _rows(sheet: Any) -> list[list[str]]:
+    """A cell that is merged downwards speaks for each of its rows."""
+    rows = [[_text(cell) for cell in row] for row in sheet.to_python(skip_empty_area=False)]
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+        for row in rows[top + 1 : bottom + 1]:
+            row[left : left + 1] = rows[top][left : left + 1]
+    return rows
 
 
 def _check_extent(path: Path) -> None:

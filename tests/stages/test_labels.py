@@ -197,3 +197,44 @@ def test_the_real_manifests_give_labels_as_they_are(make_night, real_data):
         ("lung2", "stage"): (120, 21),
     }
     assert night.db.column("SELECT source_value FROM label_outcomes WHERE outcome = 'invalid'") == ["5", "5"]
+
+
+def test_the_collections_clinical_files_give_the_reference_counts(make_night, real_data):
+    files = {
+        "nsclc-radiomics": "NSCLC-Radiomics-Lung1.clinical-version3-Oct-2019.csv",
+        "nsclc-radiogenomics": "NSCLCR01Radiogenomic_DATA_LABELS_2018-05-22_1500-shifted.csv",
+        "lung-pet-ct-dx": "statistics-clinical-20201221.xlsx",
+        "lidc-idri": "tcia-diagnosis-data-2012-04-20.xls",
+    }
+    toml = "".join(
+        f'[cohorts.{name}]\npreset = "{preset}"\ndicom = "x"\nclinical = "{real_data}/tables/clinical/{file}"\n'
+        for name, (preset, file) in zip(("lung1", "lung2", "dx", "lidc"), files.items(), strict=True)
+    )
+    for task in ("stage", "survival_2y", "squamous", "adenocarcinoma", "age"):
+        toml += f'[tasks.{task}]\ntrain = "lung1"\nexternal = ["lung2", "dx"]\n'
+    toml += '[tasks.dx]\ncolumn = "patient_diagnosis"\npositive = ["primary", 3]\nnegative = "benign"\ntrain = "lidc"'
+    night = make_night(toml)
+    assert class_counts(night) == {
+        ("lung1", "stage"): (249, 170),
+        ("lung2", "stage"): (128, 28),
+        ("dx", "stage"): (272, 80),
+        ("lung1", "survival_2y"): (251, 169),
+        ("lung2", "survival_2y"): (33, 153),
+        ("lung1", "squamous"): (228, 152),
+        ("lung2", "squamous"): (176, 35),
+        ("dx", "squamous"): (294, 61),
+        ("lung1", "adenocarcinoma"): (266, 51),
+        ("lung2", "adenocarcinoma"): (35, 172),
+        ("dx", "adenocarcinoma"): (66, 251),
+        ("lung1", "age"): (0, 400),
+        ("lung2", "age"): (0, 211),
+        ("dx", "age"): (0, 355),
+        ("lidc", "dx"): (36, 94),
+    }
+    unusual = "SELECT cohort, outcome, count(*) FROM label_outcomes WHERE outcome IN ('censored', 'invalid')"
+    assert night.db.rows(f"{unusual} GROUP BY 1, 2 ORDER BY 1, 2") == [
+        ("lung1", "censored", 2),
+        ("lung1", "invalid", 2),
+        ("lung2", "censored", 25),
+    ]
+    assert night.db.scalar("SELECT min(patient_id) FROM labels WHERE cohort = 'dx'") == "Lung_Dx-A0001"

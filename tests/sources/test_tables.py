@@ -1,0 +1,158 @@
+"""Tables as people save them give the clean table's cells, or a message that names the cause."""
+
+import csv
+import io
+from datetime import date
+
+import openpyxl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lungops.errors import Outage, Rejection
+from lungops.settings.tables import TableLayout
+from lungops.sources import tables, workbooks
+from lungops.sources.tables import read_table
+
+CLEAN = [
+    {"patient_id": "007", "age": "71.5", "therapy": "None", "days": "2165"},
+    {"patient_id": "7", "age": "60", "therapy": "chemo, radio", "days": ""},
+]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, name="table.csv", required=("patient_id",), **layout):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_table(tmp_path / name, required, TableLayout(**layout))
+
+    return read
+
+
+def cells(table):
+    assert not any(row.problem or row.doubts for row in table.rows)
+    return [row.cells for row in table.rows]
+
+
+def workbook(*sheets, edit=lambda book: None):
+    book = openpyxl.Workbook()
+    for rows in sheets:
+        sheet = book.create_sheet()
+        for row in rows:
+            sheet.append(row)
+    edit(book)
+    buffer = io.BytesIO()
+    book.save(buffer)
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize("required", [("patient_id",), ()])
+@pytest.mark.parametrize(
+    "text",
+    [
+        'patient_id,age,therapy,days\n007,71.5,None,2165\n7,60,"chemo, radio",\n',
+        '\ufeffPatientID, AGE , Therapy, Days\r\n007 , 71.5, None, "2,165"\r\n7, 60, "chemo, radio"',
+        "sep=;\nPatient ID;Age;Therapy;Days\n007;71,5;None;2.165\n7;60;chemo, radio;\n",
+        "patient-id\tage\ttherapy\tdays\r007\t71.5\tNone\t2\u00a0165\r7\t60\tchemo, radio\t\r",
+        "patient_id|\uff41ge|therapy|days\n007\u200b|71.5|None|2'165\n7|60|chemo, radio|\n",
+        ",Cohort A; final,,,,\n\n,patient_id,age,therapy,days,\n,,,,,\n,007,71.5,None,2165,\n"
+        ',patient_id,age,therapy,days,\n,7,60,"chemo, radio",,\n,,,,,\n',
+    ],
+)
+def test_spellings_of_one_table(read, text, required):
+    assert cells(read(text, required=required)) == CLEAN
+
+
+@given(
+    st.lists(st.lists(st.text('ab0 ,;"\t\né|', max_size=6).map(lambda text: f"x{text}x"), min_size=2, max_size=2)),
+    st.sampled_from(tables.SEPARATORS),
+)
+def test_any_text_survives_any_separator(tmp_path_factory, rows, separator):
+    path = tmp_path_factory.getbasetemp() / "any.csv"
+    with path.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file, delimiter=separator).writerows([["note", "patient_id"], *rows])
+    assert [list(row.values()) for row in cells(read_table(path, ("patient_id",)))] == rows
+
+
+def test_a_workbook_gives_the_same_cells(read):
+    rows = [["Cohort A"], [], [None, "Patient ID", "Age", "Therapy", "Days"]]
+    rows += [[None, "007", 71.5, "None", 2165], [None, 7, 60.0, "chemo, radio", None]]
+    table = read(workbook([["Read me"]], rows), "table.XLSX")
+    assert cells(table) == CLEAN
+    assert [row.number for row in table.rows] == [4, 5]
+
+
+def test_a_workbooks_dates_numbers_and_merged_cells(read):
+    rows = [["patient_id", "day", "pitch", "typed"], ["A", date(2024, 2, 1), 1.375, "2,5"], [None, None, 1, "1,250"]]
+    table = read(workbook(rows, edit=lambda book: book.worksheets[1].merge_cells("A2:A3")), "table.xlsx")
+    assert [list(row.values()) for row in cells(table)] == [
+        ["A", "2024-02-01", "1.375", "2.5"],
+        ["A", "", "1", "1.250"],
+    ]
+
+
+def test_of_two_sheets_the_user_chooses(read):
+    book = workbook([["patient_id"], ["A"]], [["patient_id"], ["B"]])
+    with pytest.raises(Rejection, match="Sheet1, Sheet2"):
+        read(book, "table.xlsx")
+    assert cells(read(book, "table.xlsx", sheet="sheet2")) == [{"patient_id": "B"}]
+
+
+@pytest.mark.parametrize(("number", "point", "comma"), [("1,234", "1234", "1.234"), ("1.234", "1.234", "1234")])
+def test_a_number_with_two_readings_is_never_guessed(read, number, point, comma):
+    text = f"patient_id;days\n1,5;{number}\n"
+    assert "Set the cohort's `decimal`" in read(text).rows[0].doubts["days"]
+    assert cells(read(text, decimal=".")) == [{"patient_id": "1,5", "days": point}]
+    assert cells(read(text, decimal=",")) == [{"patient_id": "1,5", "days": comma}]
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_another_encoding_is_named_not_guessed(read, encoding):
+    content = "patient_id,site\nA,Liège\n".encode(encoding)
+    with pytest.raises(Rejection, match="`encoding`"):
+        read(content)
+    assert cells(read(content, encoding=encoding)) == [{"patient_id": "A", "site": "Liège"}]
+
+
+def test_a_mapping_wins_over_a_column_of_the_same_name(read):
+    table = read("Case ID,age,Age at CT\nA,80,61\n", columns={"patient_id": "case id", "Age": "Age at CT", "x": "Y"})
+    assert cells(table) == [{"patient_id": "A", "age_unmapped": "80", "age": "61"}]
+
+
+def test_a_shifted_row_has_a_problem_and_the_others_are_kept(read):
+    rows = read('patient_id,note,age\nA,"two\nlines",60\nB,left, upper,70\nC,,80\n').rows
+    assert [(row.number, bool(row.problem)) for row in rows] == [(2, False), (4, True), (5, False)]
+
+
+@pytest.mark.parametrize(
+    ("content", "name", "message"),
+    [
+        ("\n\n", "table.csv", "is empty"),
+        ("patient,age\nA,1\n", "table.csv", "no column 'patient_id'.* Is it 'patient'"),
+        ("patient_id,Age,age \nA,1,2\n", "table.csv", "two columns 'age'"),
+        ('patient_id,note\nA,"open\nB,x\n', "table.csv", "row 2.*quotation marks"),
+        ("patient_id,age\n", "table.xlsx", "not a whole ZIP"),
+        ("patient_id,age\n", "table.xls", "cannot be read as a workbook"),
+    ],
+)
+def test_an_unreadable_table_is_refused_with_its_cause(read, content, name, message):
+    with pytest.raises(Rejection, match=message):
+        read(content, name)
+
+
+def test_an_absent_table_is_an_outage(tmp_path):
+    with pytest.raises(Outage, match=r"gone\.csv"):
+        read_table(tmp_path / "gone.csv")
+
+
+def test_tables_past_the_limits_are_refused(read, tmp_path, monkeypatch):
+    with (tmp_path / "huge.csv").open("wb") as file:
+        file.truncate(tables.MAX_BYTES + 1)
+    with pytest.raises(Rejection, match="the limit for a table"):
+        read_table(tmp_path / "huge.csv")
+    stray = workbook([["patient_id"]], edit=lambda book: book.worksheets[1].cell(1_048_576, 16_384, "x"))
+    with pytest.raises(Rejection, match="1,048,576 rows and 16,384 columns"):
+        read(stray, "table.xlsx")
+    monkeypatch.setattr(workbooks, "MAX_CELLS", 5)
+    with pytest.raises(Rejection, match="limit of 5 cells at row 4"):
+        read("patient_id,age\nA\nB\nC\n")
