@@ -10,9 +10,6 @@ import numpy as np
 
 from lungops.volume import Mask, Volume
 
-MAP_CONTEXT_MM = 4.0
-"""Kept above and below a lesion, for the interpolation and the kernel of its texture maps."""
-
 
 @dataclass(frozen=True)
 class Stack:
@@ -58,17 +55,16 @@ class AxialScan:
 
     def box(self, numbers: np.ndarray, grid: int, margin_mm: int) -> Stack:
         """Return these slices cut to the only mask's box and an in-plane margin, with all their patches."""
-        _, rows, columns = self._box(margin_mm)
+        margins = [math.ceil(margin_mm / step - 1e-6) for step in self.volume.spacing[1::-1]]
+        sides = zip(self._only_mask.box[1:], margins, strict=True)
+        rows, columns = (slice(max(0, side.start - margin), side.stop + margin) for side, margin in sides)
         return self._unmasked(self.volume.hu[numbers, rows, columns][:, None], numbers, grid, is_hu=True)
 
     def glcm3d_box(self, grid: int, margin_mm: int) -> Stack:
         """Return the texture maps of the box, on no more of their 1 mm slices than the scan has in the lesion."""
         from lungops.radiomics.maps import glcm3d_maps
 
-        box = self._box(margin_mm)
-        cut = Volume(np.ascontiguousarray(self.volume.hu[box]), self.volume.spacing)
-        z, y, x = (start - part.start for start, part in zip(self._only_mask.corner, box, strict=True))
-        maps, inside = glcm3d_maps(cut, Mask(self._only_mask.voxels, (z, y, x)), margin_mm)
+        maps, inside = glcm3d_maps(self.volume, self._only_mask, margin_mm)
         numbers = spread(_slices_of(Mask(inside)), len(self.needed_slices()))
         return self._unmasked(maps[:, numbers].swapaxes(0, 1), numbers, grid, is_hu=False)
 
@@ -76,11 +72,6 @@ class AxialScan:
     def _only_mask(self) -> Mask:
         [mask] = filter(None, self.masks.values())
         return mask
-
-    def _box(self, margin_mm: float) -> tuple[slice, ...]:
-        millimetres = (MAP_CONTEXT_MM, margin_mm, margin_mm)
-        margins = [math.ceil(mm / step - 1e-6) for mm, step in zip(millimetres, self.volume.spacing[::-1], strict=True)]
-        return tuple(slice(max(0, b.start - n), b.stop + n) for b, n in zip(self._only_mask.box, margins, strict=True))
 
     def _unmasked(self, images: np.ndarray, numbers: np.ndarray, grid: int, *, is_hu: bool) -> Stack:
         return Stack(images, numbers, dict.fromkeys(self.masks, np.ones((len(numbers), grid**2), bool)), is_hu)

@@ -128,3 +128,23 @@ def test_the_basis_is_the_leading_eigenvectors_of_the_squared_moments(curia):
     np.testing.assert_allclose(found, expected, atol=1e-4)
     basis = fit_basis(found)
     np.testing.assert_allclose(basis.T @ expected @ basis, np.diag(np.linalg.eigvalsh(expected)[:7:-1]), atol=1e-3)
+
+
+@pytest.mark.parametrize("n_slices", [9, 2])
+def test_glcm3d_vectors_join_those_of_the_21_maps_on_the_lesions_slices(curia, n_slices):
+    from lungops.radiomics.maps import glcm3d_maps
+
+    volume = Volume(VOLUME.hu[:n_slices], (1, 1, 1))
+    mask = Mask(np.ones((2, 5, 6), bool), (n_slices // 3, 2, 30))
+    found = mean_vectors(load(curia[0], margin_mm=4), volume, mask, "glcm3d")
+    maps, inside = glcm3d_maps(volume, mask, 4)
+    slices = maps[:, inside.any(axis=(1, 2))].swapaxes(0, 1)
+    assert slices.shape == (2, 21, 11, 14)
+    varies = slices.std(axis=(2, 3)) > 1e-3
+    expected = np.array([[plain_curia_tokens(curia[1], one).mean(axis=0) for one in each] for each in slices])
+    assert varies.sum() > 30
+    np.testing.assert_allclose(found.values.reshape(2, 21, 72)[varies], expected[varies], atol=1e-3)
+
+
+def test_glcm3d_adds_no_slices_to_a_thick_scan(curia):
+    assert mean_vectors(load(curia[0]), VOLUME, MASKS["tumor"], "glcm3d").values.shape == (3, 21 * 72)

@@ -140,10 +140,15 @@ def _store(night: Night, writer: ResultWriter, wanted: Wanted, outcome: SliceVec
     try:
         if isinstance(outcome, Rejection):
             raise outcome
-        row["vector"] = outcome.pool(slice_pooling)
+        row["vector"] = _array_literal(outcome.pool(slice_pooling))
         if slice_pooling == "slices":
             with night.store.writing("slices", slices_key(wanted.recipe.key, wanted.row.input_digest)) as file:
                 np.save(file, outcome.values)
     except Rejection as rejection:
         row["reason"] = str(rejection)
     writer.add(row, failed=row["vector"] is None)
+
+
+def _array_literal(vector: np.ndarray) -> str:
+    """Nine digits give a float32 back exactly. psycopg2's own conversion is slow enough to keep a GPU waiting."""
+    return "{" + ",".join(["%.9g"] * len(vector)) % tuple(vector.tolist()) + "}"
