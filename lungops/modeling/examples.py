@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -25,6 +27,9 @@ class Examples:
     Attributes:
         x: [lesion, feature]; for a head that reads slices, an object array of each lesion's [slice, feature].
         y: 0 or 1, or a number for regression.
+        validation: Under a fixed split, true for the lesions of its validation patients.
+        checkpoints: A folder for work that should outlast the process, shared by all fits to these patients.
+        threads: How many a network may use on a CPU.
     """
 
     x: np.ndarray
@@ -32,9 +37,12 @@ class Examples:
     patients: np.ndarray
     is_classification: bool
     seed: int
+    validation: np.ndarray | None = None
+    checkpoints: Path | None = None
+    threads: int = 1
 
     def take(self, rows: np.ndarray) -> Examples:
-        return replace(self, x=self.x[rows], y=self.y[rows], patients=self.patients[rows])
+        return replace(self, x=self.x[rows], y=self.y[rows], patients=self.patients[rows], validation=None)
 
     @property
     def weights(self) -> np.ndarray:
@@ -43,6 +51,13 @@ class Examples:
 
     def check(self) -> None:
         """Raise Rejection if there is too little to learn from."""
+        if self.validation is not None and not all(
+            self.take(side)._fewest_patients() for side in (self.validation, ~self.validation)
+        ):
+            raise Rejection(
+                "The fixed split leaves its training or validation patients without one of the classes. "
+                'Label more patients, or set split = "stratified" under [training].'
+            )
         if (fewest := self._fewest_patients()) < LEAST_PATIENTS:
             what = "in its smaller class" if self.is_classification else "with a label"
             raise Rejection(
@@ -52,6 +67,8 @@ class Examples:
 
     def inner_folds(self) -> Iterator[np.ndarray]:
         """Yield masks of validation rows. The split is by patient, and both sides have both classes."""
+        if self.validation is not None:
+            return iter([self.validation])
         n_folds = min(INNER_FOLDS, self._fewest_patients())
         folds = stratified_folds(self.patients.tolist(), self.y.tolist(), n_folds, ("inner", self.seed))
         return (folds == fold for fold in range(n_folds))
@@ -76,11 +93,13 @@ class Fitted:
         held_out: For each training lesion, a score from a fit that did not see it, or NaN. A classifier's
             threshold is chosen on these.
         n_rounds: The boosting rounds that early stopping chose.
+        details: What a search tried and chose, as JSON values.
     """
 
     predict: Predict
     held_out: np.ndarray | None = None
     n_rounds: int | None = None
+    details: dict[str, Any] | None = None
 
 
 def class_weights(y: np.ndarray) -> np.ndarray:

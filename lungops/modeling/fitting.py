@@ -6,29 +6,32 @@ import pickle
 import pkgutil
 import zlib
 from dataclasses import dataclass, replace
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from lungops.modeling.examples import Examples, Predict
 from lungops.modeling.heads import HEADS, Options
-from lungops.modeling.preparation import PREPARATIONS, Inputs, Slices, Vectors
+from lungops.modeling.preparation import PREPARATIONS, Inputs, Preparation
 
 
 @dataclass(frozen=True)
 class Model:
     """A preparation and a head. Called on raw inputs, it returns each lesion's score."""
 
-    prepare: Vectors | Slices
+    prepare: Preparation
     predict: Predict
     threshold: float | None
     n_rounds: int | None
+    details: dict[str, Any] | None = None
 
     def __call__(self, inputs: Inputs) -> np.ndarray:
         return self.predict(self.prepare(inputs))
 
     def write(self, file: BinaryIO) -> None:
-        file.write(zlib.compress(pickle.dumps(self), level=1))
+        pickled = pickle.dumps(self)
+        # Anything this large is a network's weights, which do not compress.
+        file.write(zlib.compress(pickled, level=int(len(pickled) < 2**26)))
 
     @staticmethod
     def read(file: BinaryIO) -> Model:
@@ -41,7 +44,7 @@ class Fold:
 
     def __init__(self, training: Inputs, examples: Examples, targets: Inputs) -> None:
         self._training, self._examples, self._targets = training, examples, targets
-        self._prepared: dict[str, tuple[Vectors | Slices, Examples, np.ndarray]] = {}
+        self._prepared: dict[str, tuple[Preparation, Examples, np.ndarray]] = {}
 
     def fit(self, name: str, options: Options) -> tuple[Model, np.ndarray]:
         """Return the model and the targets' scores. Raises Rejection if there is too little to learn from."""
@@ -49,9 +52,9 @@ class Fold:
         prepare, data, targets = self._prepare(head.reads)
         fitted = pkgutil.resolve_name(f"lungops.modeling.heads.{head.function}")(data, options)
         threshold = choose_threshold(fitted.held_out, data.y) if data.is_classification else None
-        return Model(prepare, fitted.predict, threshold, fitted.n_rounds), fitted.predict(targets)
+        return Model(prepare, fitted.predict, threshold, fitted.n_rounds, fitted.details), fitted.predict(targets)
 
-    def _prepare(self, reads: str) -> tuple[Vectors | Slices, Examples, np.ndarray]:
+    def _prepare(self, reads: str) -> tuple[Preparation, Examples, np.ndarray]:
         if reads not in self._prepared:
             self._examples.check()
             prepare = PREPARATIONS[reads](self._training)

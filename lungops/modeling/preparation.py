@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import ndtri
@@ -24,14 +24,16 @@ class Inputs:
         values: [lesion, feature]: floats with NaN for missing, or for clinical data objects that are text or None.
         batches: Each lesion's batch for ComBat, "" if unknown. None without ComBat.
         slice_files: Each lesion's .npy file of [slice, feature], if the feature set keeps slices.
+        crop_files: Each lesion's .npy file of voxels, if the feature set has crops.
     """
 
     values: np.ndarray
     batches: np.ndarray | None = None
     slice_files: np.ndarray | None = None
+    crop_files: np.ndarray | None = None
 
     def take(self, rows: np.ndarray) -> Inputs:
-        return Inputs(*(None if a is None else a[rows] for a in (self.values, self.batches, self.slice_files)))
+        return replace(self, **{name: array[rows] for name, array in vars(self).items() if array is not None})
 
 
 class Slices:
@@ -45,17 +47,28 @@ class Slices:
         return np.fromiter(map(np.load, inputs.slice_files), object)
 
 
-class Vectors:
-    """Text becomes numbers, ComBat is applied if there are batches, and each feature is made standard normal."""
+class Crops:
+    """A record for each lesion, with the file of its `crop` and the `values` of the sets that are joined to it."""
+
+    def __init__(self, training: Inputs) -> None:
+        """Nothing is learned here: crops have a fixed window."""
+
+    def __call__(self, inputs: Inputs) -> np.ndarray:
+        records = np.empty(len(inputs.values), [("crop", object), ("values", float, inputs.values.shape[1:])])
+        records["crop"], records["values"] = inputs.crop_files, inputs.values
+        return records
+
+
+class Numbers:
+    """Text becomes numbers, and ComBat is applied if there are batches. The head does its own scaling."""
 
     def __init__(self, training: Inputs) -> None:
         self._columns = [_TextColumn(c) for c in training.values.T] if training.values.dtype == object else None
         x = self._numbers(training)
         self._combat = None if training.batches is None else ComBat(x, training.batches)
-        self._quantiles = NormalQuantiles(self._harmonized(x, training))
 
     def __call__(self, inputs: Inputs) -> np.ndarray:
-        return self._quantiles(self._harmonized(self._numbers(inputs), inputs))
+        return self._harmonized(self._numbers(inputs), inputs)
 
     def _numbers(self, inputs: Inputs) -> np.ndarray:
         x = inputs.values
@@ -67,7 +80,20 @@ class Vectors:
         return x if self._combat is None or inputs.batches is None else self._combat(x, inputs.batches)
 
 
-PREPARATIONS: dict[str, type[Vectors | Slices]] = {"vectors": Vectors, "slices": Slices}
+class Vectors(Numbers):
+    """Numbers, with each feature made standard normal."""
+
+    def __init__(self, training: Inputs) -> None:
+        super().__init__(training)
+        self._quantiles = NormalQuantiles(super().__call__(training))
+
+    def __call__(self, inputs: Inputs) -> np.ndarray:
+        return self._quantiles(super().__call__(inputs))
+
+
+Preparation = Numbers | Slices | Crops
+PREPARATIONS: dict[str, type[Preparation]] = {"vectors": Vectors, "numbers": Numbers, "slices": Slices}
+PREPARATIONS |= dict.fromkeys(("crops", "cubes", "numbers+crops"), Crops)
 """By `Head.reads`."""
 
 

@@ -34,5 +34,14 @@ def stratified_folds(patients: Sequence[str], labels: Sequence[float], n_folds: 
 SPLITS = {"stable": stable_folds, "stratified": stratified_folds}
 
 
+def fixed_subsets(
+    split: str, patients: Sequence[str], labels: Sequence[float], percents: dict[str, int], seed: object
+) -> list[str]:
+    """Return each lesion's subset: the patients are dealt into 100 folds, of which each subset gets its percentage."""
+    # Interleaved, so that any run of folds, which is what a small class gets, has about the right shares.
+    turns = sorted(((turn + 0.5) / n, subset) for subset, n in percents.items() for turn in range(n))
+    return [turns[fold][1] for fold in SPLITS[split](patients, labels, len(turns), seed)]
+
+
 def _lot(patient: str, seed: object) -> int:
     return int(digest(patient, seed), 16)

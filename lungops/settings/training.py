@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, field_validator
 
 from lungops.modeling.heads import HEADS
+from lungops.settings.networks import FixedSplit
 from lungops.settings.section import Section, suggest
 
 PositiveNumber = Annotated[float, Field(gt=0, allow_inf_nan=False, strict=True)]
@@ -13,7 +14,8 @@ PositiveNumber = Annotated[float, Field(gt=0, allow_inf_nan=False, strict=True)]
 class HeadSettings(Section):
     use: tuple[str, ...] = ("logistic", "random-forest", "catboost")
     """The heads to fit to each feature set: logistic, ridge, random-forest, xgboost, catboost, tabpfn, tabicl,
-    slice-linear. A head is skipped for tasks and feature sets of the wrong kind."""
+    slice-linear, random-forest-smote, xgboost-smote, resnet, hybrid-vit, ensemble. A head is skipped
+    for tasks and feature sets of the wrong kind."""
     options: dict[str, dict[str, PositiveNumber]] = Field(default_factory=dict)
     """Changes to a head's settings, such as `catboost = { border_count = 254 }`."""
 
@@ -48,6 +50,9 @@ class TrainingSettings(Section):
     split: Literal["stable", "stratified"] = "stable"
     """`stable`: a patient's fold follows from their id and stays put when others arrive. `stratified`: the folds
     have equal shares of each class, and are dealt anew when a label changes."""
+    fixed_split: FixedSplit | None = None
+    """In place of folds, one split by patient in percent, such as `{ validation = 15, test = 20 }`, dealt as `split`
+    says. Each head is fitted once, and the training cohort's scores are those of its test patients."""
     seed: int = Field(42, ge=0, lt=2**31)
     """Decides the folds, the heads' random choices and the bootstrap."""
     assessment: bool = False

@@ -4,6 +4,7 @@ The item of work is a fit: one head on one set of training lesions, keyed by the
 """
 
 from lungops.digests import digest
+from lungops.modeling.heads import HEADS
 from lungops.stages.night import Batch, Night
 from lungops.stages.training.plan import Configuration, TaskPlan, make_plans, pending_fits, planned_fits, why_unusable
 from lungops.stages.training.pruning import prune
@@ -13,18 +14,18 @@ SCORES_REVISION = 1
 """Raise it when a metric or the choice of the champion changes."""
 
 
-def prepare(night: Night) -> int:
+def prepare(night: Night) -> dict[str, int]:
     fits = planned_fits(make_plans(night))
-    n_pending = len(pending_fits(night, fits))
-    night.count(reused=len(fits) - n_pending)
-    return n_pending
+    devices = [HEADS[fit.head].device for fit in pending_fits(night, fits)]
+    night.count(reused=len(fits) - len(devices))
+    return {device: devices.count(device) for device in ("cpu", "gpu")}
 
 
 def work(night: Night, batch: Batch) -> None:
     from lungops.stages.training.fits import make_fits
 
     fits = pending_fits(night, planned_fits(make_plans(night)))
-    make_fits(night, [fit for fit in fits if batch.holds(fit.part.digest)])
+    make_fits(night, [fit for fit in fits if batch.runs_on(HEADS[fit.head].device) and batch.holds(fit.part.digest)])
 
 
 def finish(night: Night) -> None:
@@ -34,7 +35,7 @@ def finish(night: Night) -> None:
         if plan.is_open:
             _publish_if_changed(night, plan)
         _check_champion(night, plan)
-    prune(night, [fit.key for fit in planned_fits(plans)])
+    prune(night, planned_fits(plans))
 
 
 def _publish_if_changed(night: Night, plan: TaskPlan) -> None:

@@ -5,6 +5,7 @@ CREATE TABLE lungops.fit (
     threshold double precision,
     n_rounds integer,
     cpu_seconds double precision,
+    details jsonb,
     reason text
 );
 
@@ -98,8 +99,13 @@ JOIN lungops.model m USING (model_id)
 LEFT JOIN lungops.champion w ON (w.task, w.feature_set, w.head) = (m.task, m.feature_set, m.head);
 
 -- A model's score for each lesion: from the fold that held it out if it was trained on, else from the final fit.
+-- A fixed split has no folds, and the patients of the training cohort whom its fit never saw count as fold 1.
 CREATE VIEW lungops.model_prediction AS
-SELECT m.model_id, s.*
+SELECT m.model_id, s.lesion_id, s.score, s.threshold,
+    CASE WHEN cardinality(m.fold_fit_keys) > 0 THEN s.fold ELSE (
+        SELECT 1 FROM lungops.lesion l
+        WHERE l.lesion_id = s.lesion_id AND l.cohort = m.cohort AND l.patient_id <> ALL(m.patient_ids)
+    ) END AS fold
 FROM lungops.model m
 CROSS JOIN LATERAL (
     SELECT DISTINCT ON (lesion_id) lesion_id, score, threshold, nullif(place, 0)::integer AS fold

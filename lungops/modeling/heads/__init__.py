@@ -20,7 +20,9 @@ class Head:
         function: "module:name" in this package, of a function (Examples, Options) -> Fitted.
         packages: The distributions that can provide it; the installed one's version is part of the recipe.
         options: Its settings with their defaults. `[heads.options.NAME]` changes them.
-        reads: One quantile-scaled vector a lesion, or each lesion's raw vectors of slices.
+        reads: For each lesion: a quantile-scaled vector, its unscaled numbers, its slices' raw vectors, a crop, a 3D
+            crop, or numbers joined to a crop.
+        device: The kind of worker that fits it. A `gpu` head has its settings under `[networks]`.
         revision: Raise it when the function's output changes.
     """
 
@@ -29,7 +31,8 @@ class Head:
     packages: tuple[str, ...]
     options: Options = field(default_factory=dict)
     kinds: tuple[str, ...] = ("classification", "regression")
-    reads: Literal["vectors", "slices"] = "vectors"
+    reads: Literal["vectors", "numbers", "slices", "crops", "cubes", "numbers+crops"] = "vectors"
+    device: Literal["cpu", "gpu"] = "cpu"
     max_features: int | None = None
     revision: int = 1
 
@@ -42,6 +45,8 @@ class Head:
 _SKLEARN = ("scikit-learn",)
 _CLASSIFICATION = ("classification",)
 _STOPPING = {"max_rounds": 10_000, "patience": 50}
+_SEARCH = {"trials": 60, "neighbors": 5}
+_TORCH = ("torch",)
 
 HEADS = {
     "logistic": Head("linear:fit_logistic", LINEAR, _SKLEARN, {"C": 1.0}, _CLASSIFICATION),
@@ -71,6 +76,13 @@ HEADS = {
     ),
     "tabpfn": Head("in_context:fit_tabpfn", NETWORK, ("tabpfn",), {"n_estimators": 32}, max_features=2000),
     "tabicl": Head("in_context:fit_tabicl", NETWORK, ("tabicl",), {"n_estimators": 8}),
+    "random-forest-smote": Head("smote:fit_forest", TREES, _SKLEARN, _SEARCH, _CLASSIFICATION, "numbers"),
+    "xgboost-smote": Head(
+        "smote:fit_xgboost", TREES, ("xgboost-cpu", "xgboost"), _SEARCH | {"max_bin": 32}, _CLASSIFICATION, "numbers"
+    ),
+    "resnet": Head("networks:fit_resnet", NETWORK, _TORCH, {}, _CLASSIFICATION, "crops", "gpu"),
+    "hybrid-vit": Head("networks:fit_hybrid_vit", NETWORK, _TORCH, {}, _CLASSIFICATION, "cubes", "gpu"),
+    "ensemble": Head("ensemble:fit_ensemble", NETWORK, _TORCH, {}, _CLASSIFICATION, "numbers+crops", "gpu"),
 }
 
 BASELINE_HEADS = {"classification": "logistic", "regression": "ridge"}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import time
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
@@ -62,20 +63,28 @@ class Result:
 
 def make_fits(night: Night, fits: list[Fit]) -> None:
     """Fit or, where a model is stored, only score. Each job is committed as it ends."""
+    _run(night, [fit for fit in fits if HEADS[fit.head].device == "cpu"], night.workers, threads=1)
+    # Networks take turns, each with the GPU or all the cores.
+    for fit in fits:
+        if HEADS[fit.head].device == "gpu":
+            _run(night, [fit], workers=1, threads=night.workers)
+
+
+def _run(night: Night, fits: list[Fit], workers: int, threads: int) -> None:
     by_part = defaultdict(list)
     for fit in fits:
         by_part[fit.part.digest].append(fit)
     by_key = {fit.key: fit for fit in fits}
     with TemporaryDirectory(prefix="lungops-") as folder:
-        jobs = [_job(night, group, Path(folder)) for group in by_part.values()]
-        finished = map_parallel(_work, jobs, night.workers)
+        jobs = [_job(night, group, Path(folder), threads) for group in by_part.values()]
+        finished = map_parallel(_work, jobs, workers)
         for job, results in night.track(finished, len(jobs), "Training"):
             for place, order in enumerate(job.orders):
                 result = Outage(CRASH) if isinstance(results, Rejection) else results[place]
                 _record(night, by_key[order.key], result)
 
 
-def _job(night: Night, fits: list[Fit], folder: Path) -> Job:
+def _job(night: Night, fits: list[Fit], folder: Path, threads: int) -> Job:
     part = fits[0].part
     lesions = sorted(part.inputs.keys)
     file = folder / part.inputs.digest
@@ -85,6 +94,9 @@ def _job(night: Night, fits: list[Fit], folder: Path) -> Job:
     rows = np.array([row_of[case.lesion_id] for case in part.training], int)
     labels, people = np.array([case.label for case in part.training]), np.array([case.person for case in part.training])
     examples = Examples(rows, labels, people, part.kind == "classification", night.settings.training.seed)
+    examples = replace(examples, checkpoints=night.store.path("checkpoints", part.cases_digest), threads=threads)
+    if part.validation is not None:
+        examples = replace(examples, validation=np.array([case.lesion_id in part.validation for case in part.training]))
     orders = [
         Order(fit.key, fit.head, options_for(night, fit.head, part.inputs), _unscored(night, fit)) for fit in fits
     ]
@@ -109,7 +121,7 @@ def _work(job: Job) -> list[Result | Rejection | Outage]:
     fold = Fold(inputs.take(job.training_rows), job.examples, targets)
     results: list[Result | Rejection | Outage] = []
     # On tables of this size more threads are slower, and would make results depend on the machine.
-    with threadpool_limits(1):
+    with threadpool_limits(job.examples.threads):
         for order in job.orders:
             try:
                 results.append(_fit(job, order, fold) if order.unscored is None else _score(job, order, targets))
@@ -123,13 +135,14 @@ def _fit(job: Job, order: Order, fold: Fold) -> Result:
     try:
         model, scores = fold.fit(order.head, order.options)
     except Exception as error:
-        if isinstance(error, LungopsError) or order.options == HEADS[order.head].options:
+        if isinstance(error, LungopsError) or HEADS[order.head].options in ({}, order.options):
             raise
         raise LungopsError(f"heads.options.{order.head} needs correcting: {error}") from error
     if job.store:
         with job.store.writing("models", order.key) as file:
             model.write(file)
     columns = {"threshold": model.threshold, "n_rounds": model.n_rounds}
+    columns |= {"details": model.details and json.dumps(model.details)}
     return Result(dict(enumerate(scores.tolist())), columns | {"cpu_seconds": time.process_time() - started})
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -12,9 +13,11 @@ import numpy as np
 
 from lungops.digests import digest
 from lungops.modeling.combat import LEAST_LESIONS
+from lungops.networks.crop_sets import crop_shape
 from lungops.settings.section import suggest
 from lungops.settings.tasks import TaskSettings
 from lungops.sources.columns import column_name
+from lungops.stages.crops import crop_files
 from lungops.stages.features import feature_keys, load_features
 from lungops.stages.night import Night
 
@@ -34,6 +37,7 @@ class InputSet:
         keys: By lesion id, a key that changes whenever the lesion's values do.
         load: Returns the values of the given lesions.
         levels: Its level of those FACTORS that apply. A baseline has none.
+        crop_shape: Of the crops that it has, alone or joined to vectors. Their voxels count as features.
     """
 
     name: str
@@ -43,6 +47,16 @@ class InputSet:
     load: Callable[[list[str]], Arrays]
     levels: dict[str, str] = field(default_factory=dict)
     has_slices: bool = False
+    crop_shape: tuple[int, ...] = ()
+
+    @property
+    def offers(self) -> set[str]:
+        """The values of `Head.reads` that it can serve."""
+        if not self.crop_shape:
+            return {"vectors", "numbers", "slices"} if self.has_slices else {"vectors", "numbers"}
+        if len(self.recipe["recipes"]) > 1:
+            return {"numbers+crops"}
+        return {"crops", "cubes"} if len(self.crop_shape) == 3 else {"crops"}
 
     @property
     def is_baseline(self) -> bool:
@@ -65,6 +79,8 @@ def feature_inputs(night: Night) -> list[InputSet]:
         if missing := [name for name in names if name not in sets]:
             cause = f"'{missing[0]}' is not extracted, so the join is skipped. List it under [features]."
             night.notice("+".join(names), f"{cause} {suggest(missing[0], sets)}")
+        elif sum(bool(sets[name].crop_shape) for name in names) > 1:
+            night.notice("+".join(names), "A join can hold only one set of crops, so it is skipped.")
         else:
             joins.append(_joined([sets[name] for name in names]))
     return list({one.name: one for one in [*sets.values(), *joins]}.values())
@@ -81,20 +97,22 @@ def task_inputs(night: Night, task: TaskSettings, features: list[InputSet]) -> l
         texts = {lesion: [of.get(lesion) for of in known.values()] for lesion in volumes}
         sets.append(_baseline("clinical", list(known), texts, object))
     batches = _batches(night, task, training)
-    return [*sets, *features, *(_harmonized(night, one, batches) for one in features if batches)]
+    return [*sets, *features, *(_harmonized(night, one, batches) for one in features if batches and not one.crop_shape)]
 
 
 def _extracted(night: Night, row: Any) -> InputSet:
     factors = FACTORS[:4] if row.kind == "embedding" else FACTORS[:2]
     levels = {factor: level for factor in factors if (level := getattr(row, factor))} | {"harmonization": "none"}
+    shape = crop_shape(row.feature_set) if row.kind == "crops" else ()
     return InputSet(
         row.feature_set,
         {"recipes": [row.recipe]},
         feature_keys(night, row.feature_set),
-        row.n_features or 0,
-        partial(_load_extracted, night, row.feature_set),
+        math.prod(shape) if shape else row.n_features or 0,
+        partial(_load_crops if shape else _load_extracted, night, row.feature_set),
         levels,
         has_slices=row.slice_pooling == "slices",
+        crop_shape=shape,
     )
 
 
@@ -106,6 +124,17 @@ def _load_extracted(night: Night, name: str, lesions: list[str]) -> Arrays:
     return {"values": table.values[rows], **files}
 
 
+def _load_crops(night: Night, name: str, lesions: list[str]) -> Arrays:
+    files = crop_files(night, name)
+    return {"values": np.empty((len(lesions), 0)), "crop_files": np.array([files[one] for one in lesions], object)}
+
+
+def _load_joined(parts: list[InputSet], lesions: list[str]) -> Arrays:
+    loaded = [part.load(lesions) for part in parts]
+    crops = {"crop_files": arrays["crop_files"] for arrays in loaded if "crop_files" in arrays}
+    return {"values": np.hstack([arrays["values"] for arrays in loaded]), **crops}
+
+
 def _joined(parts: list[InputSet]) -> InputSet:
     lesions = set.intersection(*(set(part.keys) for part in parts))
     levels = {factor: dict.fromkeys(p.levels[factor] for p in parts if factor in p.levels) for factor in FACTORS}
@@ -114,8 +143,9 @@ def _joined(parts: list[InputSet]) -> InputSet:
         {"recipes": [recipe for part in parts for recipe in part.recipe["recipes"]]},
         {lesion: digest([part.keys[lesion] for part in parts]) for lesion in lesions},
         sum(part.n_features for part in parts),
-        lambda lesions: {"values": np.hstack([part.load(lesions)["values"] for part in parts])},
+        partial(_load_joined, parts),
         {factor: "+".join(names) for factor, names in levels.items() if names},
+        crop_shape=max(part.crop_shape for part in parts),
     )
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from lungops.digests import digest
 from lungops.modeling.heads import BASELINE_HEADS, HEADS
-from lungops.modeling.splits import SPLITS
+from lungops.modeling.splits import SPLITS, fixed_subsets
 from lungops.settings.tasks import TaskSettings
 from lungops.stages.night import Night
 from lungops.stages.training.cases import Case, load_cases
@@ -17,6 +17,12 @@ from lungops.stages.training.inputs import InputSet, feature_inputs, task_inputs
 
 REVISION = 1
 """Raise it when the preparation or the choice of thresholds changes."""
+LACKING = {
+    "slices": "No feature set keeps its slices. Add one such as 'resnet18:box:slices' to [features].",
+    "crops": "No feature set has crops. Add 'crops-2d' or 'crops-3d' to [features].",
+    "cubes": "No feature set has 3D crops. Add 'crops-3d' to [features].",
+    "numbers+crops": 'It needs a join such as [["radiomics-filtered-3d", "crops-3d"]] under [training].',
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,12 +31,14 @@ class Part:
 
     Attributes:
         held_out: The lesions of a fold. None for a final fit, which is stored and scores every lesion.
+        validation: Under a fixed split, those of the training lesions that are its validation set.
     """
 
     inputs: InputSet
     kind: str
     training: list[Case]
     held_out: list[str] | None = None
+    validation: frozenset[str] | None = None
 
     @property
     def targets(self) -> list[str]:
@@ -43,12 +51,16 @@ class Part:
         return digest([(lesion, self.inputs.keys[lesion]) for lesion in self.held_out])
 
     @cached_property
+    def cases_digest(self) -> str:
+        """Covers no label outside the training cases."""
+        cases = [(case.lesion_id, case.person, case.label) for case in self.training]
+        return digest(cases, None if self.validation is None else sorted(self.validation))
+
+    @cached_property
     def digest(self) -> str:
-        """Covers no label outside the training cases. A fold's fit is not stored, so it is tied to its targets."""
-        training = [
-            (case.lesion_id, case.person, case.label, self.inputs.keys[case.lesion_id]) for case in self.training
-        ]
-        return digest(self.inputs.recipe, self.kind, training, self.held_out and self.targets_digest)
+        """A fold's fit is not stored, so it is tied to its targets."""
+        keys = [self.inputs.keys[case.lesion_id] for case in self.training]
+        return digest(self.inputs.recipe, self.kind, self.cases_digest, keys, self.held_out and self.targets_digest)
 
 
 @dataclass(frozen=True)
@@ -156,16 +168,31 @@ def _configurations(
     settings = night.settings.training
     folds = _split(night, training, settings.seed)
     second_folds = _split(night, training, ("assessment", settings.seed)) if settings.assessment else []
+    validation = None
+    if settings.fixed_split:
+        subsets = subsets_of(night, training)
+        training = [case for case in training if subsets[case.lesion_id] != "test"]
+        validation = frozenset(lesion for lesion, subset in subsets.items() if subset == "validation")
+        folds, second_folds = [], []
     heads = _usable_heads(night, task, list(inputs.values()))
     for one in inputs.values():
         if not (cases := [case for case in training if case.lesion_id in one.keys]):
             night.notice(f"{task.name}: {one.name}", "No labelled training lesion has these features.")
             continue
         parts = [[_fold(one, task.kind, cases, fold) for fold in split] for split in (folds, second_folds)]
-        final = Part(one, task.kind, cases)
+        final = Part(one, task.kind, cases, validation=validation)
         for head in [BASELINE_HEADS[task.kind]] if one.is_baseline else heads:
             if _suits(night, head, one):
                 yield _configuration(night, task, head, final, *parts)
+
+
+def subsets_of(night: Night, training: list[Case]) -> dict[str, str]:
+    """Return each lesion's subset under the fixed split: train, validation or test."""
+    settings = night.settings.training
+    assert settings.fixed_split
+    people, labels = [case.person for case in training], [case.label or 0.0 for case in training]
+    subsets = fixed_subsets(settings.split, people, labels, settings.fixed_split.percents, settings.seed)
+    return {case.lesion_id: subset for case, subset in zip(training, subsets, strict=True)}
 
 
 def _split(night: Night, training: list[Case], seed: object) -> list[set[str]]:
@@ -198,14 +225,17 @@ def _configuration(
         return Fit(digest(learner, part.digest), head, part)
 
     recipe = learner | {"features": final.inputs.recipe, "kind": task.kind}
-    recipe |= {"split": settings.split, "folds": settings.folds}
+    recipe |= {"split": settings.split}
+    recipe |= {"fixed_split": settings.fixed_split.percents} if settings.fixed_split else {"folds": settings.folds}
     version = digest(task.name, task.train, final.inputs.name, recipe, [p and p.digest for p in (final, *folds)])
-    fold_fits, second_fits = ([part and fit(part) for part in split] for split in (folds, second))
+    fold_fits, second_fits = ([fit(part) if part else None for part in split] for split in (folds, second))
     return Configuration(version[:12], recipe, fit(final), fold_fits, second_fits)
 
 
 def options_for(night: Night, head: str, inputs: InputSet) -> dict[str, Any]:
     """A baseline stays as it is when a head is tuned."""
+    if HEADS[head].device == "gpu":
+        return night.settings.networks.options_of(head, len(inputs.crop_shape), night.settings.heads.options_of)
     return dict(HEADS[head].options) if inputs.is_baseline else night.settings.heads.options_of(head)
 
 
@@ -221,8 +251,8 @@ def _usable_heads(night: Night, task: TaskSettings, inputs: list[InputSet]) -> l
     for name in suited:
         if HEADS[name].library is None:
             night.notice(name, f"It is not installed, so it is skipped. Install lungops with the extra '{name}'.")
-        elif HEADS[name].reads == "slices" and not any(one.has_slices for one in inputs):
-            night.notice(name, "No feature set keeps its slices. Add one such as 'resnet18:box:slices' to [features].")
+        elif not any(HEADS[name].reads in one.offers for one in inputs):
+            night.notice(name, LACKING[HEADS[name].reads])
     return [name for name in suited if HEADS[name].library]
 
 
@@ -231,4 +261,4 @@ def _suits(night: Night, name: str, inputs: InputSet) -> bool:
     if head.max_features and inputs.n_features > head.max_features:
         night.notice(f"{inputs.name}: {name}", f"Skipped: {inputs.n_features} features exceed {head.max_features}.")
         return False
-    return head.reads == "vectors" or inputs.has_slices
+    return head.reads in inputs.offers

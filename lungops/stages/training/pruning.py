@@ -1,6 +1,9 @@
 """Deleting the fits that nothing can use any more. The records of versions and their scores stay."""
 
+import shutil
+
 from lungops.stages.night import Night
+from lungops.stages.training.plan import Fit
 
 PRUNE = """
 WITH versions AS (
@@ -16,6 +19,11 @@ DELETE FROM fit WHERE NOT EXISTS (SELECT FROM kept WHERE kept.fit_key = fit.fit_
 """
 
 
-def prune(night: Night, planned_keys: list[str]) -> None:
+def prune(night: Night, planned: list[Fit]) -> None:
+    planned_keys = [fit.key for fit in planned]
     for key in night.db.column(PRUNE, keep_versions=night.settings.training.keep_versions, planned=planned_keys):
         night.store.path("models", key).unlink(missing_ok=True)
+    wanted = {fit.part.cases_digest for fit in planned}
+    for folder in (night.store.root / "checkpoints").glob("*/*"):
+        if folder.name not in wanted:
+            shutil.rmtree(folder)

@@ -105,7 +105,7 @@ def test_edits_end_where_a_fresh_build_does(night, make_night):
 
 def test_batches_share_the_work_and_may_be_retried(night, make_night):
     other = replace(filled(make_night(toml())), stage="train")
-    assert stage.prepare(other) == FITS
+    assert stage.prepare(other) == {"cpu": FITS, "gpu": 0}
     sizes = []
     for number in (0, 1, 1, 2):
         stage.work(other, Batch(number, 3))
