@@ -131,7 +131,7 @@ def _load_crops(night: Night, name: str, lesions: list[str]) -> Arrays:
 
 def _load_joined(parts: list[InputSet], lesions: list[str]) -> Arrays:
     loaded = [part.load(lesions) for part in parts]
-    crops = {"crop_files": arrays["crop_files"] for arrays in loaded if "crop_files" in arrays}
+    crops = {name: files for arrays in loaded for name, files in arrays.items() if name == "crop_files"}
     return {"values": np.hstack([arrays["values"] for arrays in loaded]), **crops}
 
 
