@@ -39,7 +39,8 @@ def measure(volume: Volume, mask: Mask, feature_set: RadiomicsSet, engine: str =
         return _pool_slices(steps, patch, feature_set)
     with warnings.catch_warnings(action="ignore", category=LeftOut):
         values = steps.describe(patch, feature_set.parameters)
-    return {name: values.get(name, np.nan) for name in feature_set.feature_names}
+    is_complete = len(values) == len(feature_set.feature_names)
+    return values if is_complete else dict.fromkeys(feature_set.feature_names, np.nan) | values
 
 
 def _pool_slices(steps: ModuleType, patch: Patch, feature_set: RadiomicsSet) -> dict[str, float]:

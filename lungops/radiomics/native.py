@@ -12,7 +12,7 @@ from lungops.errors import Rejection
 from lungops.radiomics.filters import derived_images
 from lungops.radiomics.firstorder import first_order
 from lungops.radiomics.glcm import direction_weights, glcm_features
-from lungops.radiomics.levels import MAX_BINS, Lattice, bin_edges, discretise
+from lungops.radiomics.levels import Lattice, bin_edges, discretise
 from lungops.radiomics.names import CLASSES
 from lungops.radiomics.neighbours import compare_neighbours, ngtdm_features
 from lungops.radiomics.parameters import ImageSettings, Parameters, Settings
@@ -160,17 +160,14 @@ def _classes(
     classes: dict[str, tuple[str, ...]],
 ) -> Iterator[tuple[str, Values]]:
     """Yield each class's values for one image, which is binned once for all."""
-    ordered = np.sort(intensities)
-    edges = bin_edges(ordered[0], ordered[-1], settings)
-    levels = discretise(intensities.astype(np.float64, copy=False), edges, lattice)
+    lowest, highest, values = intensities.min(), intensities.max(), intensities.astype(np.float64, copy=False)
+    levels = discretise(values, bin_edges(lowest, highest, settings), lattice)
     if "gldm" in classes or "ngtdm" in classes:
-        dependences, differences = compare_neighbours(
-            levels.ranks, levels.grey, lattice.sites, lattice.offsets, min(settings.gldm_a, MAX_BINS)
-        )
+        dependences, differences = compare_neighbours(levels, lattice, settings.gldm_a)
     for kind, names in classes.items():
         if kind == "firstorder":
             shift, voxel_mm3 = float(settings.voxelArrayShift), float(math.prod(spacing))
-            yield kind, first_order(ordered.astype(np.float64, copy=False), levels.counts, shift, voxel_mm3)
+            yield kind, first_order(values, float(lowest), float(highest), levels.counts, shift, voxel_mm3)
         elif kind == "glcm":
             weights = direction_weights(lattice.lengths(lattice.steps, spacing, settings.weightingNorm))
             yield kind, glcm_features(levels, lattice, weights, mcc="MCC" in names).tolist()

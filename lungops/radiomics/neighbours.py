@@ -3,42 +3,46 @@
 import numpy as np
 
 from lungops.radiomics.compiled import kernel
+from lungops.radiomics.levels import Lattice, Levels
 
 BLOCK = 2048
 
 
-@kernel
-def compare_neighbours(
-    ranks: np.ndarray, grey: np.ndarray, sites: np.ndarray, offsets: np.ndarray, tolerance: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return voxel counts by [dependent neighbours, rank], and each rank's summed difference from its neighbours.
+def compare_neighbours(levels: Levels, lattice: Lattice, tolerance: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return voxel counts by [dependent neighbours, rank], and each rank's summed difference from its neighbours."""
+    highest = int(levels.grey[-1])
+    dtype = np.uint16 if 2 * highest * max(len(lattice.offsets), 1) < 2**16 else np.uint32
+    has_gaps = highest != len(levels.grey) - 1
+    grey = levels.grey.astype(dtype).take(levels.ranks) if has_gaps else levels.ranks.astype(dtype, copy=False)
+    return _compare(grey, levels.ranks, len(levels.grey), lattice.sites, lattice.offsets, min(tolerance, highest))
 
-    Neighbours are summed for whole blocks of the lattice, inside the lesion or not, because that vectorises.
-    """
-    levels = np.empty(ranks.size, np.int32)
-    for i in range(ranks.size):
-        levels[i] = grey[ranks[i]]
-    dependences, differences = np.zeros((2 * offsets.size + 1, grey.size)), np.zeros(grey.size)
-    present, dependent, summed = np.empty(BLOCK, np.int32), np.empty(BLOCK, np.int32), np.empty(BLOCK, np.int32)
-    limit, i = np.int32(tolerance), 0
+
+@kernel
+def _compare(
+    grey: np.ndarray, ranks: np.ndarray, n: int, sites: np.ndarray, offsets: np.ndarray, tolerance: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Neighbours are summed for whole blocks of the lattice, inside the lesion or not, because that vectorises."""
+    dependences, differences = np.zeros((2 * offsets.size + 1, n)), np.zeros(n)
+    present, dependent, summed = np.empty(BLOCK, grey.dtype), np.empty(BLOCK, grey.dtype), np.empty(BLOCK, grey.dtype)
+    low, high = np.empty(BLOCK, grey.dtype), np.empty(BLOCK, grey.dtype)
+    i = 0
     while i < sites.size:
         start = np.intp(sites[i])
         size = min(BLOCK, np.intp(sites[-1]) + 1 - start)
+        own = grey[start:]
         for j in range(size):
             present[j] = dependent[j] = summed[j] = 0
-        own = levels[start:]
+            low[j], high[j] = max(np.intp(own[j]) - tolerance, 1), own[j] + tolerance
         for k in range(offsets.size):
-            before, after = levels[start - np.intp(offsets[k]) :], levels[start + np.intp(offsets[k]) :]
+            before, after = grey[start - np.intp(offsets[k]) :], grey[start + np.intp(offsets[k]) :]
             for j in range(size):
                 a, b = before[j], after[j]
-                near_a = (a > 0) & (abs(np.int32(a - own[j])) <= limit)
-                near_b = (b > 0) & (abs(np.int32(b - own[j])) <= limit)
-                present[j] += np.int32(a > 0) + np.int32(b > 0)
-                dependent[j] += np.int32(near_a) + np.int32(near_b)
+                present[j] += (a > 0) + (b > 0)
+                dependent[j] += ((a >= low[j]) & (a <= high[j])) + ((b >= low[j]) & (b <= high[j]))
                 summed[j] += a + b
         while i < sites.size and np.intp(sites[i]) < start + size:
             place, rank = sites[i] - np.uintp(start), ranks[sites[i]]
-            dependences[np.uintp(dependent[place]), rank] += 1
+            dependences[dependent[place], rank] += 1
             if present[place]:
                 differences[rank] += abs(own[place] - summed[place] / present[place])
             i += 1

@@ -96,7 +96,9 @@ def resample_image(
     positions = [along_axis[side] for along_axis, side in zip(grid.positions, box, strict=True)]
     operators = [spline_interpolation(*axis) for axis in zip(positions, image.shape, strict=True)]
     samples = image[tuple(operator.span for operator in operators)]
-    samples = (samples.clip(*clip) if clip else samples).astype(np.float64, order="C")
+    samples = samples.astype(np.float32 if dtype == np.float32 else np.float64, order="C")
+    if clip:
+        samples.clip(*clip, out=samples)
     values = along_all(samples, operators)
     if dtype == np.float64 and samples.min() == samples.max():
         values.fill(samples.flat[0])  # No later rounding would remove the noise.

@@ -151,10 +151,9 @@ def _count_zones(ranks: np.ndarray, sites: np.ndarray, offsets: np.ndarray, n: i
             done += np.uintp(1)
             for k in range(offsets.size):
                 for neighbour in (site - offsets[k], site + offsets[k]):
-                    joins = ranks[neighbour] == rank
-                    queue[size] = neighbour
-                    ranks[neighbour] *= not joins
-                    size += np.uintp(joins)
+                    if ranks[neighbour] == rank:
+                        queue[size], ranks[neighbour] = neighbour, 0
+                        size += np.uintp(1)
         if not row_of[size]:
             sizes[rows] = size
             rows += 1
