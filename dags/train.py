@@ -1,5 +1,7 @@
 """Fits the heads whose data changed, scores all lesions, and chooses each task's champion.
 
+Networks and the tabular foundation models train in `work_gpu`, all other heads in `work_cpu`.
+
 | If | Then |
 |---|---|
 | A batch was killed | Its retry reuses the finished fits. |
@@ -12,4 +14,4 @@ from lungops.orchestration.tasks import batched_stage
 from lungops.stages.names import Stage
 
 with stage_dag(Stage.train, schedule=[FEATURES], runbook=__doc__) as dag:
-    batched_stage(Stage.train, publishes=MODELS)
+    batched_stage(Stage.train, publishes=MODELS, devices=("cpu", "gpu"))

@@ -1,6 +1,5 @@
 """What all lungops DAGs have in common: their options, their schedule and the assets that chain them."""
 
-from datetime import timedelta
 from typing import Any
 
 from airflow.sdk import DAG, Asset
@@ -19,13 +18,8 @@ CHECKS = Asset("lungops_checks")
 FEATURES = Asset("lungops_features")
 MODELS = Asset("lungops_models")
 FLAGS = Asset("lungops_flags")
-TASK_DEFAULTS = {
-    "owner": "lungops",
-    "retries": 3,
-    "retry_delay": timedelta(minutes=1),
-    "retry_exponential_backoff": 3,
-    "on_failure_callback": on_failure,
-}
+TASK_DEFAULTS = {"owner": "lungops", "retry_exponential_backoff": 3, "on_failure_callback": on_failure}
+"""The number of retries and their first delay are in airflow.cfg, where a variable can override them."""
 
 
 def stage_dag(stage: Stage, *, schedule: Any, runbook: str | None) -> DAG:

@@ -53,7 +53,9 @@ def _plotly_script() -> str:
 
 
 def _plot(figure: Figure) -> str:
-    return figure.to_html(full_html=False, include_plotlyjs=False, config={"displaylogo": False})
+    # Plotly's share button would upload the figure's data.
+    config = {"displaylogo": False, "showSendToCloud": False}
+    return figure.to_html(full_html=False, include_plotlyjs=False, config=config)
 
 
 def _picture(png: bytes) -> str:

@@ -1,6 +1,6 @@
 """The extract stage: each feature set in use, on each ready lesion that lacks it."""
 
-from lungops.stages import embed, measure, shifts
+from lungops.stages import crops, embed, measure, shifts
 from lungops.stages.features import pending_features, register_sets
 from lungops.stages.night import Batch, Night
 
@@ -9,16 +9,18 @@ BATCH_SIZE = 1000
 
 def prepare(night: Night) -> dict[str, int]:
     names = list(dict.fromkeys(night.settings.features.use))
-    radiomics = measure.describe(night, names)
-    others = [name for name in names if name not in {one.name for one in radiomics}]
-    register_sets(night, [*radiomics, *embed.describe(night, others)])
+    on_cpu = [*measure.describe(night, names), *crops.describe(night, names)]
+    others = [name for name in names if name not in {one.name for one in on_cpu}]
+    register_sets(night, [*on_cpu, *embed.describe(night, others)])
     night.count(reused=night.db.scalar("SELECT count(*) FROM current_feature"))
-    return {"cpu": len(pending_features(night, "radiomics")), "gpu": len(pending_features(night, "embedding"))}
+    n = {kind: len(pending_features(night, kind)) for kind in ("radiomics", "crops", "embedding")}
+    return {"cpu": n["radiomics"] + n["crops"], "gpu": n["embedding"]}
 
 
 def work(night: Night, batch: Batch) -> None:
     if batch.runs_on("cpu"):
         measure.work(night, batch)
+        crops.work(night, batch)
     if batch.runs_on("gpu"):
         embed.work(night, batch)
 

@@ -26,7 +26,7 @@ class FeatureSet:
     """
 
     name: str
-    kind: Literal["radiomics", "embedding"]
+    kind: Literal["radiomics", "embedding", "crops"]
     description: dict[str, Any]
     extractor: str
     region: str = "tumor"

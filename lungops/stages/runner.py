@@ -16,9 +16,7 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
-from sqlalchemy.exc import OperationalError
-
-from lungops.errors import LungopsError
+from lungops.errors import LungopsError, Outage
 from lungops.home import Home
 from lungops.stages.names import Stage
 from lungops.stages.night import Batch, Night
@@ -112,7 +110,7 @@ def _step(night: Night) -> Iterator[ModuleType]:
         yield import_module(f"lungops.stages.{night.stage}")
         night.db.refresh_statistics()
     except Exception as error:
-        with suppress(OperationalError):
+        with suppress(Outage):
             _record_end(night, str(error) if isinstance(error, LungopsError) else f"{type(error).__name__}: {error}")
         raise
 

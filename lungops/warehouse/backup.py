@@ -32,7 +32,11 @@ def write_backup(home: Home, db: Database, archive: Path) -> None:
         )
         with replacing(archive) as file, tarfile.open(fileobj=file, mode="w", dereference=True) as tar:
             for name, path in ((SETTINGS, home.settings_file), (DUMP, dump), (STORE, home.state(STORE))):
-                tar.add(path, name)
+                tar.add(path, name, filter=_without_checkpoints)
+
+
+def _without_checkpoints(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
+    return None if member.name == f"{STORE}/checkpoints" else member
 
 
 def restore_backup(home: Home, archive: Path) -> None:

@@ -6,7 +6,7 @@ from contextlib import closing
 import sqlalchemy as sa
 from psycopg2 import sql as compose
 
-from lungops.errors import LungopsError, Outage
+from lungops.errors import LungopsError
 from lungops.home import Home
 from lungops.warehouse.database import Database
 from lungops.warehouse.migrate import migrate
@@ -28,12 +28,8 @@ def warehouse_url(home: Home) -> sa.URL:
 
 def open_warehouse(home: Home) -> Database:
     """Connect, with the schema up to date."""
-    url = warehouse_url(home)
-    db = Database.at(url)
-    try:
-        migrate(db)
-    except sa.exc.OperationalError as error:
-        raise Outage(f"The warehouse cannot be reached: {str(error.orig).strip()}") from None
+    db = Database.at(warehouse_url(home))
+    migrate(db)
     return db
 
 

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
 
+import psycopg2
 import sqlalchemy as sa
 from psycopg2 import sql as compose
 from psycopg2.extras import execute_values
+
+from lungops.errors import Outage
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -92,11 +95,12 @@ class Database:
 
     @contextmanager
     def _connected(self) -> Iterator[sa.Connection]:
-        if self._connection is not None:
-            yield self._connection
-        else:
-            with self.engine.begin() as connection:
+        try:
+            with nullcontext(self._connection) if self._connection else self.engine.begin() as connection:
                 yield connection
+        except (sa.exc.OperationalError, psycopg2.OperationalError, psycopg2.InterfaceError) as error:
+            cause = str(getattr(error, "orig", error)).strip()
+            raise Outage(f"The warehouse cannot be used: {cause}") from error
 
 
 def _names(columns: Iterable[str], *table: str) -> compose.Composable:

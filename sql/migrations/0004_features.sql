@@ -8,7 +8,7 @@ CREATE TABLE lungops.feature_recipe (
 -- The feature sets that lungops.toml names now.
 CREATE TABLE lungops.feature_set (
     feature_set text PRIMARY KEY,
-    kind text NOT NULL CHECK (kind IN ('radiomics', 'embedding')),
+    kind text NOT NULL CHECK (kind IN ('radiomics', 'embedding', 'crops')),
     recipe text NOT NULL REFERENCES lungops.feature_recipe,
     extractor text NOT NULL,
     region text NOT NULL DEFAULT 'tumor',
@@ -49,7 +49,7 @@ FROM lungops.feature_set JOIN lungops.feature_recipe USING (recipe);
 
 CALL lungops.describe('feature_sets', 'The feature sets in use.',
     'feature_set', 'The name, as in lungops.toml.',
-    'kind', 'radiomics or embedding.',
+    'kind', 'radiomics, embedding, or crops (the input of networks).',
     'extractor', 'The radiomics set or the encoder.',
     'region', 'The part of the scan that is read.',
     'patch_pooling', 'How a slice''s patches become one vector; NULL for radiomics.',

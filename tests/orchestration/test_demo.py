@@ -1,0 +1,153 @@
+"""The demo under the real scheduler, then its home under `lungops up`: queries, pages, login and notifications."""
+
+import os
+import re
+import shutil
+import subprocess
+from types import SimpleNamespace
+
+import httpx
+import psutil
+import pytest
+
+from lungops.bundled import bundled_folder
+from lungops.home import Home
+from lungops.orchestration.client import AirflowClient
+from lungops.orchestration.environment import USER, admin_password, password_file
+from lungops.stages.reports.listings import PAGE_SIZE
+from lungops.stages.reports.topics import TOPICS
+from lungops.warehouse.connect import open_warehouse
+from lungops.warehouse.query import read_only
+from tests.homes import LUNGOPS, lungops, query
+
+NOTIFY = """
+[notify]
+notifier = "tests.orchestration.notifier.FileNotifier"
+options = {{ path = "{path}", text = "{{{{ message }}}}" }}
+"""
+PAGES = [*TOPICS, "data-docs"]
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    home = tmp_path_factory.mktemp("demo") / "a home"
+    try:
+        yield SimpleNamespace(home=home, output=lungops("demo", "--home", home).stdout)
+    finally:
+        lungops("down", "--home", home)
+
+
+@pytest.fixture(scope="module")
+def airflow(demo, in_background, pytestconfig):
+    command = [*LUNGOPS, "up", "--home", demo.home]
+    environment = os.environ | {"PYTHONPATH": str(pytestconfig.rootpath)}
+    with in_background(command, stdout=subprocess.PIPE, env=environment) as process:
+        address = next(found[0] for line in process.stdout if (found := re.search(r"http://\S+", line)))
+        yield SimpleNamespace(address=address, password=admin_password(Home(demo.home)), pid=process.pid)
+
+
+def test_the_demo_learns_a_region_and_gives_all_three_verdicts(demo):
+    assert "generated" in demo.output and "lungops up" in demo.output and "lungops sql" in demo.output
+    (region,) = query(demo.home, "SELECT * FROM quality_regions WHERE is_selected")
+    assert float(region["odds_ratio"]) > 1 and region["origin"] == "learned"
+    assert region["description"] in demo.output
+    assert {row["verdict"] for row in query(demo.home, "SELECT * FROM scan_flags")} == {"inside", "outside", "unknown"}
+    runs = query(demo.home, "SELECT run_id, status FROM stage_runs")
+    assert len(runs) == 6 and len({row["run_id"] for row in runs}) == 1 and {row["status"] for row in runs} == {"done"}
+
+
+def test_the_worked_queries_answer(demo):
+    db, paths = open_warehouse(Home(demo.home)), sorted((bundled_folder("sql") / "queries").glob("*.sql"))
+    assert len(paths) >= 10
+    for path in paths:
+        with read_only(db, path.read_text()) as (_, rows):
+            assert list(rows), path.name
+
+
+def test_airflow_listens_on_loopback_alone_and_logs_no_password(demo, airflow):
+    sockets = [one for child in psutil.Process(airflow.pid).children(True) for one in _connections(child)]
+    assert {one.laddr.ip for one in sockets if one.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
+    secret = password_file(Home(demo.home))
+    assert secret.stat().st_mode & 0o077 == 0
+    assert not [path for path in secret.parent.rglob("*.log") if airflow.password in path.read_text()]
+    assert "already runs" in lungops("up", "--home", demo.home, status=1).stderr
+
+
+def _connections(process):
+    try:
+        return process.net_connections()
+    except psutil.NoSuchProcess:
+        return []
+
+
+@pytest.mark.parametrize("path", ["api/v2/dags", "lungops/", *(f"lungops/{page}" for page in PAGES)])
+def test_nothing_is_served_without_a_login(airflow, path):
+    assert httpx.get(f"{airflow.address}/{path}", trust_env=False, timeout=60).status_code == 401
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
+def test_the_pages_in_a_browser(airflow):
+    from playwright.sync_api import expect, sync_playwright
+
+    expect.set_options(timeout=60_000)
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        page.set_default_timeout(120_000)
+        assert page.goto(f"{airflow.address}/lungops/flags").status == 401
+        page.goto(airflow.address)
+        page.fill("[name=username]", USER)
+        page.fill("[name=password]", airflow.password)
+        page.click("[type=submit]")
+        page.get_by_role("link", name="lungops", exact=True).click()
+        expect(page.frame_locator("iframe").locator("h1")).to_have_text("Last night")
+
+        page.goto(f"{airflow.address}/dags/lungops_flag/plugin/results-dag")
+        flags = page.frame_locator("iframe")
+        flags.locator("[name=verdict]").select_option("outside")
+        flags.get_by_role("button", name="Filter").click()
+        expect(flags.get_by_role("cell", name="outside", exact=True)).to_have_count(PAGE_SIZE)
+        expect(flags.locator("td img")).to_have_count(PAGE_SIZE)
+        flags.get_by_role("link", name="Next").click()
+        expect(flags.locator("section p")).to_contain_text(f"{PAGE_SIZE + 1} to ")
+
+        requested, errors = [], []
+        page.goto("about:blank")
+        page.on("request", lambda request: requested.append(request.url))
+        page.on("pageerror", lambda error: errors.append(str(error)))
+        for name in PAGES:
+            assert page.goto(f"{airflow.address}/lungops/{name}").ok
+            expect(page.locator("h1").first).to_be_visible()
+        assert errors == []
+        assert [url for url in requested if url.startswith("http") and not url.startswith(airflow.address)] == []
+
+
+def test_a_closed_gate_new_flags_and_a_failure_notify(demo, airflow, wait_for, tmp_path):
+    inbox, settings = tmp_path / "inbox", demo.home / "lungops.toml"
+    inbox.touch()
+    settings.write_text(settings.read_text() + NOTIFY.format(path=inbox))
+    table = demo.home / "generated" / "site_a.csv"
+    table.write_text(table.read_text().replace("benign", "malignant"))
+    settings.write_text(settings.read_text() + "\n[sensitivity.pin]\nmalignancy = 'paper'\n")
+    client = AirflowClient(airflow.address, USER, airflow.password)
+    began = client.trigger("lungops_ingest", "closed")["run_after"]
+
+    def states():
+        return {run["dag_id"]: run["state"] for run in client.runs_since(began) if run["end_date"]}
+
+    wait_for(lambda: "lungops_flag" in states())
+    assert [dag for dag, state in states().items() if state != "success"] == ["lungops_validate"]
+
+    settings.write_text("shedule = 1\n" + settings.read_text())
+    client.trigger("lungops_ingest", "mistyped")
+    wait_for(lambda: len(inbox.read_text().splitlines()) == 3)
+    gate, flags, failure = inbox.read_text().splitlines()
+    assert "validation stopped" in gate and "newly outside" in flags and "download of lungops_ingest failed" in failure
+    assert client.call("GET", "dags/lungops_ingest/dagRuns/mistyped/taskInstances/download")["try_number"] == 1
+
+
+def test_down_stops_airflow_and_postgres(demo, airflow):
+    command = psutil.Process(airflow.pid)
+    started = command.children(recursive=True)
+    lungops("down", "--home", demo.home)
+    assert [process for process in started if process.is_running() and process.status() != psutil.STATUS_ZOMBIE] == []
+    assert not list(demo.home.rglob("postmaster.pid"))
