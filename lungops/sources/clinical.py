@@ -14,7 +14,7 @@ from lungops.sources.vocabulary import standard_value
 
 class Value(NamedTuple):
     source_value: str | None = None
-    """As the table has it."""
+    """As the table has it; None if the cell is empty, or rows contradict each other."""
     value: str | None = None
     """In its standard spelling; None if it is missing or has a problem."""
     problem: str | None = None
@@ -84,14 +84,9 @@ def _survival_from_dates(values: dict[str, Value], origin: str) -> dict[str, Val
 
 def reconcile(name: str, values: Sequence[Value]) -> Value:
     """Return what several rows say of one column. A gap yields to a value; values that differ are a problem."""
-    if bad := next((value for value in values if value.problem), None):
-        return bad
-    first, *others = [value for value in values if value.value is not None] or values[:1]
+    first, *others = [value for value in values if value.value is not None or value.problem] or values[:1]
     for other in others:
-        if comparable(other.value or "") != comparable(first.value or ""):
-            problem = (
-                f"{name} is '{first.source_value}' in {first.origin} but '{other.source_value}' in {other.origin}. "
-                "Correct one."
-            )
-            return Value(f"{first.source_value} | {other.source_value}", None, problem, first.origin)
+        if len({comparable(one.value or one.source_value or "") for one in (first, other)}) > 1:
+            said = (f"'{one.source_value}' in {one.origin}" for one in (first, other))
+            return Value(None, None, f"{name} is {' but '.join(said)}. Correct one.", first.origin)
     return first

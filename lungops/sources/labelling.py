@@ -60,22 +60,24 @@ def _clinical_labels(task: TaskSettings, records: CohortRecords) -> Iterator[Lab
             subjects = {lesion.lesion_id: patient.of_lesion(lesion.lesion_id) for lesion in patient.lesions}
         for lesion_id, values in subjects.items():
             if names[0] in values:
-                label = _judge(task, [values.get(name, Value()) for name in names])
+                label = _judge(task, [values.get(name, Value()) for name in names], names[0] in records.cohort.recode)
                 yield patient_id, lesion_id, label._replace(source_value=values[names[0]].source_value)
             else:
                 yield patient_id, lesion_id, Label("missing", reason=no_row)
 
 
-def _judge(task: TaskSettings, values: list[Value]) -> Label:
+def _judge(task: TaskSettings, values: list[Value], is_recoded: bool) -> Label:
     first = values[0]
     # The user's lists come first: they may name a value that lungops would not know, or would take for missing.
-    if listed := label_rules.listed_label([first.source_value, first.value], task.positive, task.negative):
+    spellings = [first.value] if is_recoded else [first.source_value, first.value]
+    if listed := label_rules.listed_label(spellings, task.positive, task.negative):
         return listed
+    if task.positive and (unlisted := first.value or (first.problem and first.source_value)):
+        return Label("excluded", reason=f"'{unlisted}' is in neither `positive` nor `negative`.")
     if problem := next((value.problem for value in values if value.problem), None):
         return Label("invalid", reason=problem)
     if first.value is None:
         return Label("missing", reason=f"Its {task.label_columns[0]} is missing.")
-    if task.positive:
-        return Label("excluded", reason=f"'{first.source_value}' is in neither `positive` nor `negative`.")
-    judge = task.rule.judge or label_rules.number_label
-    return judge(*(value.value for value in values))
+    if task.rule.judge is None:
+        return label_rules.number_label(first.value)
+    return task.rule.judge(*(value.value for value in values))

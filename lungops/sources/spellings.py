@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Collection, Iterable
-from datetime import date
+from datetime import date, timedelta
 from typing import Literal
 
 from lungops.errors import Rejection
@@ -23,6 +23,8 @@ _NUMBER_WITH = {
     ".": re.compile(r"[+-]?(\d+|[1-9]\d{0,2}([, ']\d{3})+)(\.\d+)?(e[+-]?\d+)?", re.ASCII),
     ",": re.compile(r"[+-]?(\d+|[1-9]\d{0,2}([. ']\d{3})+)(,\d+)?(e[+-]?\d+)?", re.ASCII),
 }
+# A spreadsheet's date that lost its format, between 1927 and 2091.
+_SERIAL_DAY, _SERIAL_ORIGIN = re.compile(r"[1-6]\d{4}(\.\d+)?", re.ASCII), date(1899, 12, 30)
 _YEAR_LAST = re.compile(r"(\d{1,2})[./-] ?(\d{1,2})[./-] ?(\d{4}|\d{2})([ t,].*)?")
 _YEAR_FIRST = re.compile(r"\d{4}([./-](0?[1-9]|1[0-2])[./-]\d{1,2}|(0[1-9]|1[0-2])\d{2})([ t].*)?")
 _NAMED_MONTH = re.compile(r"((\d{1,2}\w*\W+[a-z]{3,}|[a-z]{3,}\W+\d{1,2}\w*)\W+\d{2,4}|\d{2}[a-z]{3}\d{4})( .*)?")
@@ -101,6 +103,8 @@ def parse_date(text: str, order: DateOrder | None) -> date:
     from dateutil import parser
 
     key = fold(text)
+    if _SERIAL_DAY.fullmatch(key):
+        return _SERIAL_ORIGIN + timedelta(days=int(float(key)))
     if found := _YEAR_LAST.fullmatch(key):
         shown = date_order([key])
         if order is None and shown is None and int(found[1]) != int(found[2]):

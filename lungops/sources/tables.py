@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
@@ -15,11 +16,13 @@ from lungops.sources import spellings, workbooks
 from lungops.sources.columns import letters
 
 MAX_BYTES = 64 * 2**20
+MAX_COLUMNS = 16_384
 HEADER_WITHIN_ROWS = 50
 SEPARATORS = ",;\t|"
 TEXT_COLUMNS = frozenset({"patient_id", "lesion_id", "series_uid", "image", "mask", "lung_mask", "case_id", "method"})
 """Ids and paths, which are never rewritten as numbers."""
 
+_TOTALS = re.compile(r"((grand|sub) ?)?totals?:?|sum:?", re.IGNORECASE)
 _INVISIBLE = dict.fromkeys(map(ord, "\0\ufeff\u200b"))
 
 
@@ -129,6 +132,7 @@ def _find_headers(
         [
             _Header(origin, number, [_clean(cell) for cell in cells], layout.column_names(cells, required))
             for number, cells in islice(lines, HEADER_WITHIN_ROWS)
+            if _check_width(path, number, cells)
         ]
         for origin, lines in readings.items()
     ]
@@ -136,6 +140,12 @@ def _find_headers(
     if not any(fitting):
         raise Rejection(_no_header(path, [row for top in tops for row in top], required))
     return [_first_full_row(rows, required) for rows in fitting if rows]
+
+
+def _check_width(path: Path, number: int, cells: list[str]) -> bool:
+    if len(cells) > MAX_COLUMNS:
+        raise Rejection(f"{path.name}, row {number} has {len(cells):,} cells; the limit is {MAX_COLUMNS:,}.")
+    return bool(cells)
 
 
 def _first_full_row(rows: list[_Header], required: Sequence[str]) -> _Header:
@@ -188,10 +198,14 @@ def _rows(lines: _Lines, header: _Header) -> Iterator[Row]:
                 f"Row {number} has {len(cells)} cells under {width} headers. "
                 "Put quotation marks around values that hold the separator."
             )
+        elif _TOTALS.fullmatch(row.cells.get("patient_id", "")):
+            row.problem = f"Row {number} sums up the others. Delete it."
         yield row
 
 
 def _clean(cell: str) -> str:
+    if isinstance(cell, workbooks.StoredNumber):
+        return cell
     return (cell if cell.isascii() and "\0" not in cell else cell.translate(_INVISIBLE)).strip()
 
 
@@ -211,15 +225,15 @@ def _standardise_numbers(table: Table, declared: spellings.DecimalMark | None, s
 
 
 def _may_need_rewriting(text: str) -> bool:
-    return text[-1:].isdigit() and not text.isdigit()
+    return text[-1:].isdigit() and not text.isdigit() and not isinstance(text, workbooks.StoredNumber)
 
 
 def _standardise_number(row: Row, name: str, marks: set[spellings.DecimalMark], separator: str | None) -> None:
     text = row.cells[name]
     if not spellings.has_two_readings(text):
         row.cells[name] = spellings.with_decimal_point(text, min(spellings.decimal_marks([text]), default="."))
-    elif "." in text and (separator is None or (marks != {","} and separator != ";")):
-        return  # A workbook's numbers are spelled by lungops, and only the semicolon hints at decimal commas.
+    elif "." in text and marks != {","} and separator != ";":
+        return  # Nothing hints at decimal commas, so this is a plain decimal point.
     elif len(marks) == 1:
         row.cells[name] = spellings.with_decimal_point(text, *marks)
     else:

@@ -15,7 +15,7 @@ _HISTOLOGY = {
     "non-adenocarcinoma": r"no[nt].?adeno",
     "mixed": r"adeno.*squam|squam.*adeno|combined",
     "adenocarcinoma": r"adeno ?(ca|-ca|$)|^(adc|ac|luad)$|bronchi?olo.?alveolar",
-    "squamous": r"squamous|epidermoid|^(scc|sqcc|lusc)$",
+    "squamous": r"squamous|\bepidermoid|^(scc|sqcc|lusc)$",
     "large cell": r"large.?cell|^(lcc|lcnec)$",
     "nos": r"non.?small|nsclc|^nos$|not otherwise specified",
     "small cell": r"small.?cell|^sclc$",

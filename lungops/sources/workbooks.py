@@ -9,24 +9,27 @@ from lungops.errors import Rejection
 from lungops.sources.archives import open_archive
 from lungops.sources.spellings import format_number
 
-SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
+SUFFIXES = (".xlsx", ".xlsm", ".xls")
 MAX_EXPANDED_BYTES = 256 * 2**20
 MAX_CELLS = 5_000_000
 
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^<>]*?\br="([A-Z]{1,3})(\d{1,7})"[^<>]*(?<!/)>')
 
 
+class StoredNumber(str):
+    """A cell that the workbook holds as a number, so there is no doubt about its decimal mark."""
+
+
 def read_sheets(path: Path) -> dict[str, list[list[str]]]:
     """Return each visible worksheet's rows from cell A1 on. Dates are in ISO form."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-    suffix = path.suffix.lower()
-    if suffix != ".xls":
+    if path.suffix.lower() != ".xls":
         _check_extent(path)
     try:
         with CalamineWorkbook.from_path(path) as workbook:
             return {
-                sheet.name: _rows(workbook.get_sheet_by_name(sheet.name, load_merged_cells=suffix != ".ods"))
+                sheet.name: _rows(workbook.get_sheet_by_name(sheet.name, load_merged_cells=True))
                 for sheet in workbook.sheets_metadata
                 if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
             }
@@ -68,5 +71,5 @@ def _column_number(name: bytes) -> int:
 
 def _text(cell: object) -> str:
     if isinstance(cell, float):
-        return str(int(cell)) if cell.is_integer() else format_number(cell)
+        return str(int(cell)) if cell.is_integer() else StoredNumber(format_number(cell))
     return cell.isoformat() if isinstance(cell, date) else str(cell)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from lungops.stages.night import Night
     from lungops.warehouse.database import Database
 
-VERSION = 1
+VERSION = 2
 """Raise it when the same tables would give other values or labels."""
 
 _PATIENTS = "SELECT DISTINCT cohort, patient_id FROM lungops.scan WHERE patient_id IS NOT NULL"
@@ -69,6 +69,7 @@ def _rebuild(night: Night, inputs: str) -> None:
             db.insert("clinical_value", _clinical_rows(name, cohort))
         notices = {f"tables of {name}": " ".join(one.warnings) for name, one in records.items() if one.warnings}
         notices |= _write_labels(night, db, records)
+        db.execute("ANALYZE lungops.label, lungops.clinical_value, lungops.table_row")
         db.insert("label_inputs", [{"digest": inputs, "notices": json.dumps(notices)}])
 
 

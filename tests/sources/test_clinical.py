@@ -47,6 +47,7 @@ def test_spellings_of_one_value(column, value, spellings):
         *[("t_stage", text) for text in ("5", "IIIa", "N2", "2.5")],
         *[("age", text) for text in ("-1", "999", "inf", "6 months", ">89")],
         ("histology", "tuberculosis"),
+        ("histology", "mucoepidermoid carcinoma"),
         ("died", "2"),
         ("survival_days", "24 months"),
     ],
@@ -58,12 +59,12 @@ def test_a_value_that_the_column_cannot_hold_is_refused(column, text):
 
 def test_spellings_of_one_date():
     spellings = ["2024-02-13", "2024/2/13", "20240213", "2024-02-13T08:00:00Z", "13.02.2024", "2/13/2024 08:00"]
-    spellings += ["13-Feb-2024", "February 13, 2024", "13FEB2024", "13/02/24", "13 Feb 2024 08:00"]
+    spellings += ["13-Feb-2024", "February 13, 2024", "13FEB2024", "13/02/24", "13 Feb 2024 08:00", "45335"]
     assert {str(parse_date(text, None)) for text in spellings} == {"2024-02-13"}
     assert str(parse_date("2024-02-01", "day-first")) == "2024-02-01"
 
 
-@pytest.mark.parametrize("text", ["01/02/2024", "2024", "Feb 2024", "45335", "31/02/2024", "2024-13-01"])
+@pytest.mark.parametrize("text", ["01/02/2024", "2024", "Feb 2024", "730", "31/02/2024", "2024-13-01"])
 def test_a_date_that_names_no_day_or_two_is_refused(text):
     with pytest.raises(Rejection, match=text):
         parse_date(text, None)

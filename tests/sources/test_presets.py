@@ -7,6 +7,7 @@ import pytest
 from lungops.errors import LungopsError
 from lungops.settings.file import read_settings
 from lungops.sources.presets import PRESETS
+from lungops.sources.tcia.idc import listed_series
 
 COHORT = '[cohorts.a]\ndicom = "a"\n'
 
@@ -78,3 +79,9 @@ def test_the_clinical_baseline_never_sees_the_label(settings_of, task, kind, col
 def test_mistakes_are_named(settings_of, text, message):
     with pytest.raises(LungopsError, match=message):
         settings_of(text)
+
+
+def test_the_installed_listing_has_the_collection_without_other_peoples_masks():
+    listed = listed_series(None, "NSCLC Radiogenomics", None)
+    assert len({series.patient_id for series in listed}) == 211
+    assert sum(series.modality == "SEG" for series in listed) == 144

@@ -83,11 +83,11 @@ def test_a_workbook_gives_the_same_cells(read):
 
 
 def test_a_workbooks_dates_numbers_and_merged_cells(read):
-    rows = [["patient_id", "day", "pitch", "typed"], ["A", date(2024, 2, 1), 1.375, "2,5"], [None, None, 1, "1,250"]]
+    rows = [["patient_id", "day", "pitch", "typed"], ["A", date(2024, 2, 1), 1.375, "2,5"], [None, None, 1, "1.250"]]
     table = read(workbook(rows, edit=lambda book: book.worksheets[1].merge_cells("A2:A3")), "table.xlsx")
     assert [list(row.values()) for row in cells(table)] == [
         ["A", "2024-02-01", "1.375", "2.5"],
-        ["A", "", "1", "1.250"],
+        ["A", "", "1", "1250"],
     ]
 
 
@@ -120,8 +120,8 @@ def test_a_mapping_wins_over_a_column_of_the_same_name(read):
 
 
 def test_a_shifted_row_has_a_problem_and_the_others_are_kept(read):
-    rows = read('patient_id,note,age\nA,"two\nlines",60\nB,left, upper,70\nC,,80\n').rows
-    assert [(row.number, bool(row.problem)) for row in rows] == [(2, False), (4, True), (5, False)]
+    rows = read('patient_id,note,age\nA,"two\nlines",60\nB,left, upper,70\nC,,80\nTotal,,210').rows
+    assert [(row.number, bool(row.problem)) for row in rows] == [(2, False), (4, True), (5, False), (6, True)]
 
 
 @pytest.mark.parametrize(
@@ -153,6 +153,8 @@ def test_tables_past_the_limits_are_refused(read, tmp_path, monkeypatch):
     stray = workbook([["patient_id"]], edit=lambda book: book.worksheets[1].cell(1_048_576, 16_384, "x"))
     with pytest.raises(Rejection, match="1,048,576 rows and 16,384 columns"):
         read(stray, "table.xlsx")
+    with pytest.raises(Rejection, match="16,385 cells"):
+        read("patient_id" + "," * tables.MAX_COLUMNS)
     monkeypatch.setattr(workbooks, "MAX_CELLS", 5)
     with pytest.raises(Rejection, match="limit of 5 cells at row 4"):
         read("patient_id,age\nA\nB\nC\n")

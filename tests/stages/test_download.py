@@ -364,7 +364,7 @@ def test_lidc_from_a_preset_to_its_malignancy_label(archive, night_of, real_data
 def test_lung_pet_ct_dx_from_a_preset_to_its_histology_label(archive, night_of, real_data):
     for folder in (real_data / "petctdx-a0002/Lung-PET-CT-Dx").glob("*/*/*"):
         archive.add_folder(folder, "Lung-PET-CT-Dx")
-    archive.add("1.1", "Lung_Dx-A0002")
+    archive.add("1.1", "Lung_Dx-A0002", collection="Lung-PET-CT-Dx")
     archive.site = {path.name: path.read_bytes() for path in (real_data / "tables/clinical").iterdir()}
     boxes = {f"Annotation/A0002/{p.name}": p.read_bytes() for p in (real_data / "petctdx-a0002").rglob("*.xml")}
     archive.site["Lung-PET-CT-Dx-Annotations-XML-Files-rev12222020.zip"] = zipped(boxes)

@@ -77,6 +77,19 @@ def test_rows_that_contradict_each_other_give_no_label_and_are_named(site):
     assert night.db.column("SELECT value FROM clinical WHERE name = 'age' ORDER BY patient_id") == ["60", "70"]
 
 
+def test_a_tasks_lists_may_name_values_that_lungops_does_not_know(site):
+    table = "patient_id,histology,died\nA,hamartoma,1\nB,SCC,2\nC,scar,\nD,hamartoma,\nD,SCC,\n"
+    night = site(
+        table,
+        """recode.died = { 1 = "no", 2 = "yes" }
+        [tasks]
+        cancer = { column = "histology", positive = "squamous", negative = "hamartoma", train = "site" }
+        death = { column = "died", positive = 1, negative = 0, train = "site" }""",
+    )
+    assert outcomes(night, "cancer") == {"A": 0, "B": 1, "C": "excluded", "D": "invalid"}
+    assert outcomes(night, "death") == {"A": 0, "B": 1, "C": "missing", "D": "missing"}
+
+
 def test_a_table_can_label_single_lesions(site):
     night = site("patient_id,lesion_id,diagnosis,age\nA,gtv-1,Malign,\nA,GTV-2,Benign,\nA,GTV-9,Benign,\nA,,,61\n")
     for name in ("GTV-1", "GTV-2", "GTV-3"):
@@ -212,7 +225,7 @@ def test_the_collections_clinical_files_give_the_reference_counts(make_night, re
     )
     for task in ("stage", "survival_2y", "squamous", "adenocarcinoma", "age"):
         toml += f'[tasks.{task}]\ntrain = "lung1"\nexternal = ["lung2", "dx"]\n'
-    toml += '[tasks.dx]\ncolumn = "patient_diagnosis"\npositive = ["primary", 3]\nnegative = "benign"\ntrain = "lidc"'
+    toml += '[tasks.dx]\ncolumn = "patient_diagnosis"\npositive = ["primary", "metastatic"]\nnegative = "benign"\ntrain = "lidc"'
     night = make_night(toml)
     assert class_counts(night) == {
         ("lung1", "stage"): (249, 170),
@@ -228,7 +241,7 @@ def test_the_collections_clinical_files_give_the_reference_counts(make_night, re
         ("dx", "adenocarcinoma"): (66, 251),
         ("lung1", "age"): (0, 400),
         ("lung2", "age"): (0, 211),
-        ("dx", "age"): (0, 355),
+        ("dx", "age"): (0, 354),
         ("lidc", "dx"): (36, 94),
     }
     unusual = "SELECT cohort, outcome, count(*) FROM label_outcomes WHERE outcome IN ('censored', 'invalid')"

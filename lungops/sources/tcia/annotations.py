@@ -35,14 +35,15 @@ class Annotations:
 
     def files_about(self, listed: Iterable[Series]) -> set[str]:
         """Return paths within the archive."""
-        readings, files = self._readings(), set()
+        readings = self._readings()
+        files: set[Path] = set()
         for series in listed:
             files.update(self.boxes.get(series.patient_id, ()), readings.get(series.uid, ())[-1:])
         return {path.relative_to(self._folder).as_posix() for path in files}
 
     def copy(self, names: Iterable[str], target: Path) -> None:
         """Make `target` hold these files of the archive and no other XML. Those that are there stay untouched."""
-        copies = {target / name: self._folder / name for name in names}
+        copies = {target / self._folder.name / name: self._folder / name for name in names}
         present = set(target.rglob("*.xml"))
         for stale in present - copies.keys():
             stale.unlink()
