@@ -75,50 +75,52 @@ class _Family:
         acquisitions = defaultdict(list)
         for one in self.slices:
             acquisitions[tuple(one.acquisition)].append(one)
+        parts = [part for acquired in acquisitions.values() for part in self._passes(acquired)]
+        along = sorted(parts, key=lambda part: self.height[part.slices[0]])
+        is_one_pass = all(self._overlap(a.slices, b.slices) < -SAME_PLACE_MM for a, b in pairwise(along))
         stacks: list[Stack] = []
-        for acquired in acquisitions.values():
-            for part in self._passes(acquired):
-                self._join(part, stacks)
+        for part in along if is_one_pass else parts:
+            if not any(self._extend(stack, part) for stack in reversed(stacks)):
+                stacks.append(part)
         return stacks
 
     def _passes(self, slices: list[Slice]) -> list[Stack]:
         """Split one acquisition where, in the order of instance numbers, the table goes back over the same ground."""
         whole = self._without_repeats(slices)
-        if len(whole.slices) < 2 * SHORTEST_PASS - 2 or self._is_regular(whole.slices):
+        if self._is_regular(whole.slices):
             return [whole]
         runs = [slices[:1]]
         for before, one in pairwise(slices):
             heading = self.height[before] - self.height[runs[-1][0]]
-            move = self.height[one] - self.height[before]
-            if len(runs[-1]) > 1 and heading * move <= 0:
+            if len(runs[-1]) > 1 and heading * (self.height[one] - self.height[before]) <= 0:
                 runs.append([])
             runs[-1].append(one)
-        if all(len(run) >= SHORTEST_PASS and self._is_regular(self._sorted(run)) for run in runs):
-            return [Stack(self._sorted(run)) for run in runs]
-        return [whole]
+        runs = [self._sorted(run) for run in runs]
+        are_passes = all(map(self._is_regular, runs)) and all(self._overlap(*p) > SAME_PLACE_MM for p in pairwise(runs))
+        return [Stack(run) for run in runs] if are_passes else [whole]
 
-    def _join(self, part: Stack, stacks: list[Stack]) -> None:
-        """Continue the latest stack that the part does not overlap, or start a new one."""
-        low, high = self.height[part.slices[0]], self.height[part.slices[-1]]
-        for stack in reversed(stacks):
-            start, end = self.height[stack.slices[0]], self.height[stack.slices[-1]]
-            shared = min(high, end) - max(low, start)
-            if shared > SAME_PLACE_MM:
-                continue
-            if shared < -SAME_PLACE_MM:
-                merged = Stack(self._sorted(stack.slices + part.slices))
-            else:
-                merged = self._without_repeats(stack.slices + part.slices)
-                longer = max(stack.slices, part.slices, key=len)
-                spoils = (
-                    len(longer) >= SHORTEST_PASS and self._is_regular(longer) and not self._is_regular(merged.slices)
-                )
-                if spoils or self._has_collision(merged.slices):
-                    continue
-            stack.slices = merged.slices
-            stack.repeats += merged.repeats + part.repeats
-            return
-        stacks.append(part)
+    def _extend(self, stack: Stack, part: Stack) -> bool:
+        """Add the part to the stack if it continues it, fills a gap in it or repeats a slice of it."""
+        overlap = self._overlap(stack.slices, part.slices)
+        if overlap > SAME_PLACE_MM:
+            return False
+        shorter, longer = sorted((stack.slices, part.slices), key=len)
+        if overlap < -SAME_PLACE_MM:
+            merged = Stack(self._sorted(shorter + longer))
+        elif len(shorter) > 1:  # Two table positions of a step-and-shoot scan share their boundary slice.
+            twin = part.slices[0 if self.height[part.slices[-1]] > self.height[stack.slices[-1]] else -1]
+            merged = Stack(self._sorted([one for one in shorter + longer if one is not twin]), [twin])
+        else:
+            merged = self._without_repeats(longer + shorter)
+            if self._has_collision(merged.slices) or (self._is_regular(longer) and not self._is_regular(merged.slices)):
+                return False
+        stack.slices = merged.slices
+        stack.repeats += merged.repeats + part.repeats
+        return True
+
+    def _overlap(self, a: list[Slice], b: list[Slice]) -> float:
+        """The length in mm that two sorted runs share; negative for a gap between them."""
+        return min(self.height[a[-1]], self.height[b[-1]]) - max(self.height[a[0]], self.height[b[0]])
 
     def _without_repeats(self, slices: list[Slice]) -> Stack:
         stack = Stack([])
@@ -136,7 +138,8 @@ class _Family:
         return any(self.height[b] - self.height[a] <= SAME_PLACE_MM for a, b in pairwise(slices))
 
     def _is_regular(self, slices: list[Slice]) -> bool:
-        return not self._has_collision(slices) and is_even(np.array([self.height[one] for one in slices]))
+        heights = np.array([self.height[one] for one in slices])
+        return len(slices) >= SHORTEST_PASS and not self._has_collision(slices) and is_even(heights)
 
     def _sorted(self, slices: list[Slice]) -> list[Slice]:
         return sorted(slices, key=self.height.__getitem__)
