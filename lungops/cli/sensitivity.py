@@ -62,7 +62,10 @@ def sensitivity(
     for name in [*(settings.parameters if parameter else ()), *settings.pinned(TASK)]:
         if name not in table:
             raise LungopsError(f"{cases.name} has no column '{name}'.")
-    findings, flag_rule = _analyse(table, read_outcomes(outcomes, table, layout), settings, train)
+    results = read_outcomes(outcomes, table, layout)
+    findings, flag_rule = _analyse(table, results, settings, train)
+    n_idle = len(table) - results.dropna(subset="failed")["case_id"].nunique()
+    findings["notes"] += [f"{n_idle} cases have no outcome, so they are only flagged."] * bool(n_idle)
     findings["notes"] += [f"Columns of {cases.name} that are not used: {', '.join(unused)}."] * bool(unused)
     verdicts = table[["case_id"]].join(flag_rule.flag(table))
     findings["verdicts"] = verdicts["verdict"].value_counts().sort_index().to_dict()

@@ -15,6 +15,7 @@ from lungops.sensitivity.marginal import Logistic
 COLOURS = qualitative.Safe
 SELECTED = "#d62728"
 MAX_DRAWN_BOXES = 150
+RATIO_TICKS = (0.01, 0.1, 0.2, 0.5, 1, 2, 3, 5, 10, 20, 50, 100, 1000)
 
 
 def distributions(findings: Findings) -> go.Figure:
@@ -30,7 +31,7 @@ def distributions(findings: Findings) -> go.Figure:
             violin = go.Violin(
                 y=sample["quantiles"], name=f"{name}<br>n = {sample['n']}", spanmode="hard", line_color=colour
             )
-            figure.add_trace(violin.update(points=False, box_visible=True), row=1, col=column)
+            figure.add_trace(violin.update(points=False, box_visible=True, width=0.8), row=1, col=column)
         if (limit := (findings["region"] or {}).get(parameter["name"])) is not None:
             figure.add_hline(limit, line={"color": SELECTED, "dash": "dash"}, row=1, col=column)
     return _styled(figure, "Acquisition parameters; a dashed line is the region's limit", showlegend=False)
@@ -60,7 +61,11 @@ def pareto_layers(findings: Findings) -> go.Figure:
     chosen = np.array([candidate["is_selected"] for candidate in candidates])
     figure.add_trace(_markers(points[chosen], texts[chosen], "selected", {"color": SELECTED, "symbol": "diamond"}))
     axis_titles = {f"{axis}axis": {"title": title} for axis, title in zip("xyz", titles, strict=False)}
-    layout = {"scene": axis_titles | {"aspectmode": "cube"}, "height": 650} if len(axes) == 3 else axis_titles
+    layout = (
+        {"scene": axis_titles | {"aspectmode": "cube", "camera_eye": {"x": -1.5, "y": 1.7, "z": 0.9}}, "height": 650}
+        if len(axes) == 3
+        else axis_titles
+    )
     return _styled(figure, "Significant thresholds by Pareto layer; layer 1 is the strictest", **layout)
 
 
@@ -81,7 +86,9 @@ def odds_ratios(groups: dict[str, dict[str, Findings]], title: str) -> go.Figure
             marker_color=COLOURS[number % len(COLOURS)],
         )
     figure.add_vline(1, line={"color": "grey", "dash": "dot"})
-    figure.update_xaxes(type="log", title="odds of failure outside over inside, with 95% interval")
+    figure.update_xaxes(
+        type="log", tickvals=RATIO_TICKS, title="odds of failure outside over inside, with 95% interval"
+    )
     figure.update_yaxes(type="category", autorange="reversed")
     return _styled(figure, title, height=200 + len(names) * (16 + 8 * len(groups)), scattermode="group")
 
@@ -89,7 +96,8 @@ def odds_ratios(groups: dict[str, dict[str, Findings]], title: str) -> go.Figure
 def decay(findings: Findings, assessment: Findings) -> go.Figure:
     """Draw figure 4: failure against distance, as observed, by equation 10, and as the flags expect it."""
     observed, mixed = assessment["observed"], assessment["equation_10"]
-    distance = np.union1d(np.linspace(*assessment["distance_span"], 60), [0, 1e-9])
+    nearest, farthest = assessment["distance_span"]
+    distance = np.union1d(np.linspace(nearest, farthest, 60), [0, 1e-9])
     figure = go.Figure()
     if curve := findings["flag_rule"]["curve"]:
         _add_band(figure, distance, RiskCurve(**curve).at(distance), "expected by the flags", COLOURS[0])

@@ -54,7 +54,7 @@ def _search_section(findings: Findings, prefix: str) -> Section:
             "p_adjusted",
         ]
     ].assign(**{name: _with_intervals(candidates, name) for name in COMPARISONS})
-    layers = pd.DataFrame(findings["layers"])[["pareto_layer", "n_inside", "odds_ratio", "description"]]
+    layers = pd.DataFrame(findings["layers"]).drop(columns="description")
     text = (
         "The first table has each layer's union of regions, the second every significant split. Its last columns are "
         "differences in accuracy between the cases inside (HQ), those outside (LQ) and a pool of "

@@ -50,7 +50,8 @@ def search(study: Study, settings: SensitivitySettings) -> Search:
         summary = f"no thresholds leave {settings.min_patients} training patients on each side"
         return Search(summary, notes, list(grid))
 
-    tested = compare_sides(searched, splits.inside)
+    # Rounding lets splits that explain equally much keep the grid's order, strictest first.
+    tested = compare_sides(searched, splits.inside).round({"explained": 12})
     best_guess = splits.region(int((tested["explained"] * np.sign(tested["z"])).argmax()), study)
     if settings.rule == "paper":
         notes += _use_wald_tests(tested, searched, splits)
@@ -111,7 +112,7 @@ def _use_wald_tests(tested: pd.DataFrame, study: Study, splits: Splits) -> list[
 
 def _default_ties(candidates: pd.DataFrame) -> pd.Index:
     """Return the selected split and then its near-ties."""
-    explained = candidates["explained"].round(12).sort_values(ascending=False, kind="stable")
+    explained = candidates["explained"].sort_values(ascending=False, kind="stable")
     return explained.index[explained >= NEAR_TIE_EXPLAINED * explained.max()]
 
 

@@ -1,14 +1,24 @@
 """`[sensitivity]`: how the acquisition region is searched for, or which one is pinned."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, FiniteFloat, model_validator
+from pydantic import Field, FiniteFloat, ValidationError, WrapValidator, model_validator
 
 from lungops.sensitivity.parameters import BUILT_IN, PAPER_REGION, Parameter
 from lungops.settings.section import Section, suggest
 
+
+def _explain_pin(pin: Any, validate: Callable[[Any], Any]) -> Any:
+    try:
+        return validate(pin)
+    except ValidationError:
+        raise ValueError('a pin is "paper" or limits such as { tube_current_ma = 200, pitch = 1.5 }') from None
+
+
 Limits = Annotated[dict[str, FiniteFloat], Field(min_length=1)]
+Pin = Annotated[Literal["paper"] | Limits, WrapValidator(_explain_pin)]
 
 
 class ParameterSettings(Section):
@@ -37,7 +47,7 @@ class SensitivitySettings(Section):
     """A parameter is searched if this share of the cases has it together with the better-known parameters."""
     alpha: float = Field(default=0.05, gt=0, lt=1)
     """A split is significant where its Benjamini-Hochberg p is below this."""
-    pin: dict[str, Literal["paper"] | Limits] = Field(default_factory=dict)
+    pin: dict[str, Pin] = Field(default_factory=dict)
     """For a task, the region to flag by in place of the learned one: `"paper"`, or `{ slice_thickness_mm = 2 }`."""
 
     @model_validator(mode="after")

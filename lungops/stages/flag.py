@@ -11,84 +11,77 @@ from lungops.stages.night import Night
 VERSION = 1
 """Raise it when the analysis or the flags change for the same input."""
 
-SCAN_VALUES = """
-    SELECT scan_id, cohort, patient_id, manufacturer,
-        (SELECT jsonb_object_agg(name, to_jsonb(s) -> name) FROM unnest(CAST(:names AS text[])) name) AS parameters
-    FROM scans s WHERE status = 'ready'"""
-
-CASES = f"""
+CASES = """
     SELECT l.lesion_id AS case_id, l.cohort, l.patient_id, b.label, s.manufacturer, s.parameters, c.site
     FROM scored_label b
     JOIN lesions l USING (lesion_id)
-    JOIN ({SCAN_VALUES}) s USING (scan_id)
+    JOIN ({scans}) s USING (scan_id)
     LEFT JOIN (
-        SELECT cohort, patient_id, min(value) AS site FROM clinical WHERE lower(name) = 'site' GROUP BY 1, 2
+        SELECT cohort, patient_id, min(value) AS site FROM clinical WHERE name = 'site' GROUP BY cohort, patient_id
     ) c ON (c.cohort, c.patient_id) = (l.cohort, l.patient_id)
     WHERE b.task = :task AND l.status = 'ready'"""
 
-STALE_SCANS = f"""
+STALE_SCANS = """
     SELECT s.*, f.verdict, f.distance, f.region_version, f.since_run_id
-    FROM (SELECT v.*, md5(:digest || v.parameters::text) AS digest FROM ({SCAN_VALUES}) v) s
+    FROM (SELECT v.*, md5(:digest || v.parameters::text) AS digest FROM ({scans}) v) s
     LEFT JOIN scan_flag f ON (f.task, f.scan_id) = (:task, s.scan_id)
     WHERE f.digest IS DISTINCT FROM s.digest
     ORDER BY s.scan_id"""
 
 
-WARNINGS = "SELECT warnings FROM region_searches WHERE task = :task"
-
-
 def run(night: Night) -> None:
-    _check_settings(night)
-    tasks = list(night.settings.tasks)
+    tasks, scans = list(night.settings.tasks), _scans_query(night)
+    for task in night.settings.sensitivity.pin:
+        if task not in tasks:
+            raise LungopsError(f"sensitivity.pin: unknown task '{task}'. {suggest(task, tasks)}")
     night.db.execute("DELETE FROM region_analysis WHERE task <> ALL(CAST(:tasks AS text[]))", tasks=tasks)
-    night.db.execute("DELETE FROM scan_flag WHERE scan_id NOT IN (SELECT scan_id FROM scans WHERE status = 'ready')")
+    night.db.execute(
+        "DELETE FROM scan_flag f WHERE NOT EXISTS (SELECT FROM scans WHERE scan_id = f.scan_id AND status = 'ready')"
+    )
     for task in night.track(tasks, len(tasks), "Regions and flags"):
-        _refresh(night, task)
+        _refresh(night, task, scans)
 
 
-def _refresh(night: Night, task: str) -> None:
-    names = night.settings.sensitivity.used_names
-    wanted = _analysis_digest(night, task)
+def _refresh(night: Night, task: str, scans: str) -> None:
+    cases = CASES.format(scans=scans)
+    wanted = _analysis_digest(night, task, cases)
     is_current = wanted == night.db.scalar("SELECT digest FROM region_analysis WHERE task = :task", task=task)
-    stale = night.db.rows(STALE_SCANS, task=task, digest=wanted, names=names)
+    stale = night.db.rows(STALE_SCANS.format(scans=scans), task=task, digest=wanted)
     if stale or not is_current:
         from lungops.stages import flag_updates
 
-        findings = None if is_current else flag_updates.analyse_task(night, task, CASES)
+        findings = None if is_current else flag_updates.analyse_task(night, task, cases)
         with night.db.transaction() as db:
             if findings:
                 flag_updates.store_analysis(db, night.run_id, task, wanted, findings)
             flag_updates.store_flags(db, night.run_id, task, stale)
+        if findings and findings["warnings"]:
+            night.notice(f"{task} region", " ".join(findings["warnings"]))
     n_flags = night.db.scalar("SELECT count(*) FROM scan_flag WHERE task = :task", task=task)
     night.count(computed=len(stale), reused=n_flags - len(stale))
-    for number, warning in enumerate(night.db.scalar(WARNINGS, task=task) if not is_current else ()):
-        night.notice(f"{task} region" + f" ({number + 1})" * bool(number), warning)
 
 
-def _analysis_digest(night: Night, task: str) -> str:
+def _analysis_digest(night: Night, task: str, cases: str) -> str:
     """Cover all that the analysis reads. A scan without a label is no case, so its arrival changes nothing."""
     settings = night.settings.sensitivity
-    cases = night.db.scalar(
-        f"SELECT md5(string_agg(md5(c::text), '' ORDER BY case_id)) FROM ({CASES}) c",
-        task=task,
-        names=settings.used_names,
-    )
+    values = night.db.scalar(f"SELECT md5(string_agg(md5(c::text), '' ORDER BY case_id)) FROM ({cases}) c", task=task)
     trained = night.db.scalar("SELECT digest FROM trained_task WHERE task = :task", task=task)
     options = settings.model_dump(exclude={"pin"})
-    return digest(VERSION, night.settings.tasks[task].kind, options, settings.pinned(task), trained, cases)
+    return digest(VERSION, night.settings.tasks[task].kind, options, settings.pinned(task), trained, values)
 
 
-def _check_settings(night: Night) -> None:
-    settings, tasks = night.settings.sensitivity, night.settings.tasks
-    for task in settings.pin:
-        if task not in tasks:
-            raise LungopsError(f"sensitivity.pin: unknown task '{task}'. {suggest(task, tasks)}")
+def _scans_query(night: Night) -> str:
+    """Return the query for the ready scans with their parameters. Only names of real columns get into it."""
+    names = night.settings.sensitivity.used_names
     numeric = night.db.column(
         """SELECT column_name FROM information_schema.columns
         WHERE (table_schema, table_name) = ('public', 'scans') AND numeric_precision IS NOT NULL"""
     )
-    for name in settings.used_names:
+    for name in names:
         if name not in numeric:
             raise LungopsError(
                 f"sensitivity: '{name}' is no numeric column of the view scans. {suggest(name, numeric)}"
             )
+    pairs = ", ".join(f"'{name}', {name}" for name in names)
+    return f"""SELECT scan_id, cohort, patient_id, manufacturer, jsonb_build_object({pairs}) AS parameters
+        FROM scans WHERE status = 'ready'"""

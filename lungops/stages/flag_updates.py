@@ -21,7 +21,7 @@ HISTORY_COLUMNS = ["task", "scan_id", "region_version", "verdict", "distance", "
 def analyse_task(night: Night, task: str, cases_query: str) -> dict[str, Any]:
     """Return the findings from the task's out-of-fold failures, tested on its second split and external cohorts."""
     settings = night.settings.sensitivity
-    cases = _with_parameters(night.db.frame(cases_query, task=task, names=settings.used_names))
+    cases = _with_parameters(night.db.frame(cases_query, task=task))
     outcomes, second_split = (
         night.db.frame(OUTCOMES.format(view=view), task=task) for view in ("predictions", "assessment_predictions")
     )
