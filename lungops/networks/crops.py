@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy.ndimage import affine_transform
 
-from lungops.embeddings.regions import AxialScan
 from lungops.radiomics.sets import WINDOW_HU
 from lungops.volume import Mask, Volume
 
@@ -15,10 +14,12 @@ AIR_HU = -1024
 
 
 class Crop(NamedTuple):
-    """Attributes:
-    voxels: float16 in [0, 1], [z, y, x] or [y, x], with the axes nearest to LPS. Beyond the scan it is 0, like air.
-    extent_mm: The longest side of the box that it is centred on.
-    share_in_scan: Of its voxels.
+    """What a network reads of one lesion.
+
+    Attributes:
+        voxels: float16 in [0, 1], [z, y, x] or [y, x]. Beyond the scan it is 0, like air.
+        extent_mm: The longest side of the box that it is centred on.
+        share_in_scan: Of its voxels.
     """
 
     voxels: np.ndarray
@@ -28,8 +29,6 @@ class Crop(NamedTuple):
 
 def crop(volume: Volume, mask: Mask, shape: tuple[int, ...]) -> Crop:
     """Centre a cube on the lesion's box, or a square on its box in the axial slice where it is largest."""
-    scan = AxialScan.of(volume, {"tumor": mask})
-    volume, mask = scan.volume, scan.masks["tumor"] or mask
     hu, spacing = volume.hu, volume.spacing[::-1]
     if len(shape) == 2:
         mask = _largest_slice(mask)

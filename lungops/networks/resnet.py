@@ -73,12 +73,14 @@ class DilatedConv3d(nn.Conv3d):
 
     def _matrix(self, m: int) -> Tensor:
         """Return [(output channel, output voxel), (input voxel, input channel)] for a grid of m³."""
+        # In the order in which the weights lie in memory, so that their gradient need not be transposed.
+        kernel = self.weight.permute(0, 2, 3, 4, 1).flatten(1, 3)
         if m == 1:
-            return self.weight[:, :, 1, 1, 1].contiguous()
+            return kernel[:, 13].contiguous()
         voxels = [9 * z + 3 * y + x for z, y, x in itertools.product(range(m), repeat=3)]
         taps = torch.tensor([13 + source - target for target in voxels for source in voxels])
         choice = functional.one_hot(taps, 27).to(self.weight).expand(self.out_channels, -1, -1)
-        return torch.bmm(choice, self.weight.flatten(2).mT).view(self.out_channels * m**3, -1)
+        return torch.bmm(choice, kernel).view(self.out_channels * m**3, -1)
 
 
 class Block(nn.Module):

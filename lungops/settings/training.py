@@ -1,8 +1,8 @@
 """`[heads]` and `[training]`."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from lungops.modeling.heads import HEADS
 from lungops.settings.networks import FixedSplit
@@ -65,6 +65,12 @@ class TrainingSettings(Section):
     is then also tried as `combat(NAME)`, harmonised inside the training fold."""
     keep_versions: int = Field(3, ge=1)
     """Versions of each configuration whose fitted models are kept. Past champions are always kept."""
+
+    @model_validator(mode="after")
+    def _check_split(self) -> Self:
+        if self.fixed_split and self.assessment:
+            raise ValueError("`assessment` cross-validates a second time, so it cannot go with `fixed_split`")
+        return self
 
 
 def _check_head(name: str) -> None:

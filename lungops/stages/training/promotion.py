@@ -12,8 +12,9 @@ from lungops.modeling.heads import HEADS
 from lungops.modeling.metrics import MAIN_METRICS, METRICS, Bootstrap, Outcomes
 from lungops.modeling.selection import Entrant, on_same_lesions, simplest_of_the_best
 from lungops.stages.night import Night
+from lungops.stages.training.cases import Case
 from lungops.stages.training.inputs import FACTORS
-from lungops.stages.training.plan import Configuration, Fit, TaskPlan, why_unusable
+from lungops.stages.training.plan import Configuration, Fit, TaskPlan, subsets_of, why_unusable
 from lungops.stages.training.scores import load_outcomes, score_rows
 
 ROUNDING = 1e-9
@@ -33,10 +34,16 @@ def publish(night: Night, plan: TaskPlan, configurations: list[Configuration], d
         db.execute("DELETE FROM model_score WHERE model_id = ANY(:ids)", ids=list(outcomes))
         db.insert("trained_task", [{"task": task, "digest": digest}])
         db.insert("scored_label", ({"task": task, "lesion_id": c.lesion_id, "label": c.label} for c in labelled))
+        db.insert("lesion_subset", _subsets(night, task, [c for c in labelled if c.cohort == plan.task.train]))
         db.insert("candidate", (_candidate(task, one) for one in configurations))
         db.insert("model_score", scores)
         if decision:
             _record(replace(night, db=db), task, *decision)
+
+
+def _subsets(night: Night, task: str, training: list[Case]) -> list[dict[str, str]]:
+    subsets = subsets_of(night, training) if night.settings.training.fixed_split else {}
+    return [{"task": task, "lesion_id": lesion, "subset": subset} for lesion, subset in subsets.items()]
 
 
 def _add_versions(night: Night, plan: TaskPlan, configurations: list[Configuration]) -> None:
