@@ -2,14 +2,12 @@
 
 import numpy as np
 
-from lungops.volume import Mask, Volume
+from lungops.volume import Mask
 
 
-def slice_boxes(mask: Mask, volume: Volume) -> Mask:
+def slice_boxes(mask: Mask) -> Mask:
     """Return the mask with its bounding rectangle filled on each axial slice. An empty slice stays empty."""
-    axial = 2 - int(np.abs(volume.direction[6:]).argmax())
-    rows, columns = (axis for axis in range(3) if axis != axial)
-    return Mask(_span(mask.voxels, rows, columns) & _span(mask.voxels, columns, rows), mask.corner)
+    return Mask(_span(mask.voxels, 1, 2) & _span(mask.voxels, 2, 1), mask.corner)
 
 
 def _span(voxels: np.ndarray, along: int, across: int) -> np.ndarray:

@@ -20,8 +20,8 @@ def internal_against_external(robust_scores: pd.DataFrame, factors: list[str]) -
     for factor in factors:
         levels = robust_scores[factor].fillna("not applicable").mask(robust_scores.is_baseline, "baseline")
         for place, (level, rows) in enumerate(robust_scores.groupby(levels)):
-            marker = {"color": _colour(place), "size": 9, "symbol": "x" if level == "baseline" else "circle"}
-            points = {"x": rows.internal_score, "y": rows.external_score, "text": _names(rows), "marker": marker}
+            marker = {"color": colour(place), "size": 9, "symbol": "x" if level == "baseline" else "circle"}
+            points = {"x": rows.internal_score, "y": rows.external_score, "text": model_names(rows), "marker": marker}
             figure.add_scatter(mode="markers", name=escape(level), meta=factor, visible=factor == factors[0], **points)
     buttons = [
         {"label": factor, "method": "restyle", "args": ["visible", [t.meta in (factor, "guide") for t in figure.data]]}
@@ -33,7 +33,7 @@ def internal_against_external(robust_scores: pd.DataFrame, factors: list[str]) -
         xaxis_title=f"Out-of-fold {metric}",
         yaxis_title=f"External {metric}",
     )
-    return _styled(figure, "Internal against external", 480)
+    return styled(figure, "Internal against external", 480)
 
 
 def strips(robust_scores: pd.DataFrame, factors: list[str]) -> go.Figure:
@@ -44,28 +44,28 @@ def strips(robust_scores: pd.DataFrame, factors: list[str]) -> go.Figure:
         rows = robust_scores.dropna(subset=[factor, "robust_score"])
         levels = rows[factor].map(escape)
         medians = rows.robust_score.groupby(levels).median()
-        dots = {"color": _colour(row - 1), "opacity": 0.6, "size": 8}
+        dots = {"color": colour(row - 1), "opacity": 0.6, "size": 8}
         ticks = {"symbol": "line-ns-open", "color": "black", "size": 18, "line": {"width": 3}}
         place = {"mode": "markers", "showlegend": False, "row": row, "col": 1}
-        figure.add_scatter(x=rows.robust_score, y=levels, text=_names(rows), marker=dots, name=factor, **place)
+        figure.add_scatter(x=rows.robust_score, y=levels, text=model_names(rows), marker=dots, name=factor, **place)
         figure.add_scatter(x=medians, y=medians.index, marker=ticks, name="median", **place)
         figure.update_yaxes(type="category", row=row)
     figure.update_xaxes(title=f"Robust {_metric(robust_scores)}", row=len(factors))
-    return _styled(figure, "Robust score by factor level", 160 + 28 * sum(heights))
+    return styled(figure, "Robust score by factor level", 160 + 28 * sum(heights))
 
 
 def best_per_level(factor_levels: pd.DataFrame) -> go.Figure:
     """For one factor: each level's best configuration, and the best that each cohort alone would allow."""
     levels = factor_levels.level.map(escape)
-    bars = {"hovertext": _names(factor_levels), "marker_color": "lightsteelblue"}
+    bars = {"hovertext": model_names(factor_levels), "marker_color": "lightsteelblue"}
     figure = go.Figure(go.Bar(x=levels, y=factor_levels.robust_score, name="robust", **bars))
-    for cohort, colour in (("internal", "black"), ("external", "grey")):
-        dots = {"color": colour, "size": 10}
-        lines = {"color": colour, "size": 40, "symbol": "line-ew-open"}
+    for cohort, shade in (("internal", "black"), ("external", "grey")):
+        dots = {"color": shade, "size": 10}
+        lines = {"color": shade, "size": 40, "symbol": "line-ew-open"}
         for column, name, marker in ((cohort, cohort, dots), (f"best_{cohort}", f"best {cohort} of any", lines)):
             figure.add_scatter(x=levels, y=factor_levels[f"{column}_score"], name=name, mode="markers", marker=marker)
     figure.update_xaxes(type="category")
-    return _styled(figure, f"Best configuration for each {factor_levels.factor.iloc[0].replace('_', ' ')}", 400)
+    return styled(figure, f"Best configuration for each {factor_levels.factor.iloc[0].replace('_', ' ')}", 400)
 
 
 def curves(predictions: pd.DataFrame) -> go.Figure:
@@ -80,7 +80,7 @@ def curves(predictions: pd.DataFrame) -> go.Figure:
         if rows.label.nunique() < 2:
             continue
         name = escape(", ".join(key))
-        line = {"name": name, "legendgroup": name, "line_color": _colour(place), "row": 1}
+        line = {"name": name, "legendgroup": name, "line_color": colour(place), "row": 1}
         false_positives, true_positives, _ = roc_curve(rows.label, rows.score)
         observed, predicted = calibration_curve(rows.label, rows.score, n_bins=CALIBRATION_BINS, strategy="quantile")
         figure.add_scatter(x=false_positives, y=true_positives, mode="lines", col=1, **line)
@@ -91,7 +91,7 @@ def curves(predictions: pd.DataFrame) -> go.Figure:
         xaxis2_title="Mean score",
         yaxis2_title="Share with label 1",
     )
-    return _styled(figure, "", 440)
+    return styled(figure, "", 440)
 
 
 def differences_to_volume(leaderboard: pd.DataFrame) -> go.Figure:
@@ -101,15 +101,15 @@ def differences_to_volume(leaderboard: pd.DataFrame) -> go.Figure:
         middle = rows.volume_difference
         errors = {"array": rows.volume_difference_high - middle, "arrayminus": middle - rows.volume_difference_low}
         figure.add_scatter(
-            x=middle, y=_names(rows), error_x=errors, mode="markers", orientation="h", name=escape(cohort)
+            x=middle, y=model_names(rows), error_x=errors, mode="markers", orientation="h", name=escape(cohort)
         )
     figure.add_vline(0, line_color="grey")
     figure.update_layout(scattermode="group", xaxis_title=f"{_metric(leaderboard)} minus that of volume alone")
     figure.update_yaxes(autorange="reversed")
-    return _styled(figure, "Against the volume baseline", 160 + 32 * len(np.unique(_names(leaderboard))))
+    return styled(figure, "Against the volume baseline", 160 + 32 * len(np.unique(model_names(leaderboard))))
 
 
-def _names(rows: pd.DataFrame) -> list[str]:
+def model_names(rows: pd.DataFrame) -> list[str]:
     return [escape(f"{feature_set}, {head}") for feature_set, head in zip(rows.feature_set, rows["head"], strict=True)]
 
 
@@ -117,9 +117,9 @@ def _metric(rows: pd.DataFrame) -> str:
     return rows.metric.iloc[0].upper()
 
 
-def _colour(place: int) -> str:
+def colour(place: int) -> str:
     return qualitative.D3[place % len(qualitative.D3)]
 
 
-def _styled(figure: go.Figure, title: str, height: int) -> go.Figure:
+def styled(figure: go.Figure, title: str, height: int) -> go.Figure:
     return figure.update_layout(title=title, height=height, template="plotly_white", margin={"t": 70, "b": 50})

@@ -62,7 +62,7 @@ def store_lungs(job: Job, scan: Row, volume: Volume, outlined: Mask | None) -> R
 def store_lesion(job: Job, scan: Row, volume: Volume, outline: Clipped) -> Row:
     """Return the measured columns of `lesion`, or its reason."""
     if job.rules.as_boxes:
-        outline = Clipped(slice_boxes(outline.mask, volume), outline.share)
+        outline = Clipped(slice_boxes(outline.mask), outline.share)
     try:
         measures = measure_lesion(volume, outline)
     except Rejection as rejection:

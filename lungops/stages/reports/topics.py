@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from lungops.reporting.page import Section
 from lungops.stages.night import Night
-from lungops.stages.reports import benchmark, listings, overview, quality, sensitivity
+from lungops.stages.reports import adenocarcinoma, benchmark, listings, overview, quality, sensitivity
 
 
 class Topic(NamedTuple):
@@ -23,6 +23,7 @@ TOPICS = {
     "flags": Topic("Flagged scans", listings.FLAGS),
     "regions": Topic("Regions", sensitivity.report_sections),
     "leaderboard": Topic("Leaderboard", benchmark.report_sections),
+    "searches": Topic("Radiomics against networks", adenocarcinoma.report_sections),
     "checks": Topic("Checks and shifts", quality.report_sections),
     "rejections": Topic("Rejections", listings.REJECTIONS),
 }
