@@ -119,7 +119,18 @@ def _decide(
     if problem := why_unusable(night, plan.task, plan.inputs, champion) or _why_unwanted(night, champion):
         return challenger.model_id, "promoted", f"It replaces {champion.model_id}, because {problem}."
     defended = load_outcomes(night, champion.model_id, plan.cases).take(internal)
-    return challenger.model_id, *_compare(plan.task.kind, challenger.outcomes, champion.model_id, defended)
+    # Without this second try, a simpler but weaker challenger would keep the champion from ever learning new data.
+    retrained = {one.model_id for one in configurations if _is_successor(one, champion)}
+    challengers = [challenger, *(entrant for entrant in entrants if entrant.model_id in retrained)]
+    verdicts = [
+        (one.model_id, *_compare(plan.task.kind, one.outcomes, champion.model_id, defended)) for one in challengers
+    ]
+    return next((verdict for verdict in verdicts if verdict[1] == "promoted"), verdicts[0])
+
+
+def _is_successor(configuration: Configuration, champion: Any) -> bool:
+    is_alike = (configuration.final.part.inputs.name, configuration.final.head) == (champion.feature_set, champion.head)
+    return is_alike and configuration.model_id != champion.model_id
 
 
 def _why_unwanted(night: Night, champion: Any) -> str | None:

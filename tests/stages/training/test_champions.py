@@ -8,7 +8,7 @@ from lungops.cli import build_app
 from lungops.errors import LungopsError
 from lungops.stages import runner
 from lungops.stages.features import register_sets
-from lungops.stages.training import pins
+from lungops.stages.training import pins, promotion
 from tests.stages.training.generated import NOISE, TEXTURE, add_patients, champion, filled, flip, notices, toml, train
 
 
@@ -40,6 +40,15 @@ def test_a_worse_challenger_is_declined_once_and_the_champion_goes_on_scoring(ma
     assert (champion(night).model_id, champion(night).is_current) == (first, False)
     assert night.db.column("SELECT model_id FROM champion_predictions WHERE lesion_id = 'b50.0'") == [first]
     assert night.db.scalar("SELECT count(DISTINCT model_id) FROM leaderboard WHERE is_champion") == 1
+
+
+def test_a_retrained_champion_takes_over_where_the_challenger_is_declined(make_night, monkeypatch):
+    night = filled(make_night(toml("options.random-forest.n_estimators = 2", ("random-forest",))))
+    train(night)
+    monkeypatch.setattr(promotion, "simplest_of_the_best", lambda entrants, *_: entrants[0])  # Volume.
+    train(make_night(toml("options.random-forest.n_estimators = 30", ("random-forest",)), night.home.path))
+    assert decisions(night) == ["promoted", "promoted"]
+    assert (champion(night).feature_set, champion(night).is_current) == ("texture", True)
 
 
 def test_a_better_challenger_is_promoted(make_night):
