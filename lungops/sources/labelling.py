@@ -70,7 +70,7 @@ def _judge(task: TaskSettings, values: list[Value], is_recoded: bool) -> Label:
     first = values[0]
     # The user's lists come first: they may name a value that lungops would not know, or would take for missing.
     spellings = [first.value] if is_recoded else [first.source_value, first.value]
-    if listed := label_rules.listed_label(spellings, task.positive, task.negative):
+    if task.positive and (listed := label_rules.listed_label(spellings, task.positive, task.negative)):
         return listed
     if task.positive and (unlisted := first.value or (first.problem and first.source_value)):
         return Label("excluded", reason=f"'{unlisted}' is in neither `positive` nor `negative`.")

@@ -66,7 +66,8 @@ class CohortRecords:
         self._read(cohort.manifest, manifests.REQUIRED, self._add_manifest)
         self._read(cohort.clinical, ("patient_id",), self._add_clinical_table)
         self._add_values_from_ids()
-        for (patient_id, name), said in self._said.items():
+        while self._said:
+            (patient_id, name), said = self._said.popitem()
             _settle(self.patients[patient_id], name, said)
 
     @property

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterable
 from datetime import date, timedelta
+from functools import lru_cache
 from typing import Literal
 
 from lungops.errors import Rejection
@@ -18,6 +19,7 @@ MISSING = frozenset(
 )
 
 _PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,2})?", re.ASCII)
+_WHOLE_WITH_POINT = re.compile(r"([+-]?\d+)\.0*")
 _TWO_READINGS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}", re.ASCII)
 _NUMBER_WITH = {
     ".": re.compile(r"[+-]?(\d+|[1-9]\d{0,2}([, ']\d{3})+)(\.\d+)?(e[+-]?\d+)?", re.ASCII),
@@ -30,6 +32,7 @@ _YEAR_FIRST = re.compile(r"\d{4}([./-](0?[1-9]|1[0-2])[./-]\d{1,2}|(0[1-9]|1[0-2
 _NAMED_MONTH = re.compile(r"((\d{1,2}\w*\W+[a-z]{3,}|[a-z]{3,}\W+\d{1,2}\w*)\W+\d{2,4}|\d{2}[a-z]{3}\d{4})( .*)?")
 
 
+@lru_cache(maxsize=4096)
 def fold(text: str) -> str:
     """Return the text without differences of case, character width and spacing."""
     if not text.isascii():
@@ -39,7 +42,8 @@ def fold(text: str) -> str:
 
 def comparable(text: str) -> str:
     """Return what two spellings of one value have in common: `Malign` and `malign`, or `1` and `1.0`."""
-    return re.sub(r"^([+-]?\d+)\.0*$", r"\1", fold(text))
+    whole = _WHOLE_WITH_POINT.fullmatch(fold(text))
+    return whole[1] if whole else fold(text)
 
 
 def is_missing(text: str, declared: Collection[str] = ()) -> bool:

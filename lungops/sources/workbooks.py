@@ -11,7 +11,7 @@ from lungops.sources.spellings import format_number
 
 SUFFIXES = (".xlsx", ".xlsm", ".xls")
 MAX_EXPANDED_BYTES = 256 * 2**20
-MAX_CELLS = 5_000_000
+MAX_CELLS = 2_000_000
 
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^<>]*?\br="([A-Z]{1,3})(\d{1,7})"[^<>]*(?<!/)>')
 

@@ -69,8 +69,9 @@ def _rebuild(night: Night, inputs: str) -> None:
             db.insert("clinical_value", _clinical_rows(name, cohort))
         notices = {f"tables of {name}": " ".join(one.warnings) for name, one in records.items() if one.warnings}
         notices |= _write_labels(night, db, records)
-        db.execute("ANALYZE lungops.label, lungops.clinical_value, lungops.table_row")
         db.insert("label_inputs", [{"digest": inputs, "notices": json.dumps(notices)}])
+    # The next stage joins these at once, and without statistics Postgres compares every row with every other.
+    night.db.execute("ANALYZE lungops.scan, lungops.lesion, lungops.label, lungops.clinical_value, lungops.table_row")
 
 
 def _read_cohort(night: Night, name: str) -> CohortRecords:

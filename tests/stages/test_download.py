@@ -1,8 +1,12 @@
 """Downloads from a server on 127.0.0.1. No test here may reach TCIA or IDC."""
 
 import csv
+import os
 import shutil
 import socket
+import subprocess
+import sys
+import time
 from collections import namedtuple
 
 import pytest
@@ -11,6 +15,7 @@ from typer.testing import CliRunner
 from lungops.cli import build_app
 from lungops.errors import LungopsError, Outage
 from lungops.stages.runner import run_stage
+from lungops.warehouse.connect import URL_VARIABLE
 from tests.sources.loopback import Archive, zipped
 
 DEMO = '[cohorts.demo]\ncollection = "Demo"\n'
@@ -192,6 +197,22 @@ def test_series_that_keep_failing_do_not_block_every_night(archive, download):
     with pytest.raises(Outage):
         download(service="idc", retries=0, connections=1)
     assert download(service="idc", retries=0) == (0, 1, 10)
+
+
+def test_a_killed_download_leaves_no_partial_series_and_is_resumed(archive, download, night_of, home):
+    series = archive.add("1.1", "A")
+    archive.fail("1.1.3.dcm", "stall")
+    url = night_of(connections=1).db.engine.url.render_as_string(hide_password=False)
+    command = [sys.executable, "-c", "from lungops.cli import main; main()", "download", "--home", home]
+    with subprocess.Popen(command, env=os.environ | {URL_VARIABLE: url}) as process:
+        while not archive.asked("1.1.3.dcm") and process.poll() is None:
+            time.sleep(0.05)
+        process.kill()
+    assert archive.asked(".dcm") == 3 and on_disk(home) == {}
+    archive.heal()
+    assert download() == (1, 0, 0)
+    assert on_disk(home) == served(series)
+    assert archive.asked(".dcm") == 1
 
 
 def test_a_narrower_choice_hides_series_and_a_wider_one_brings_them_back(archive, download, home):

@@ -225,7 +225,8 @@ def test_the_collections_clinical_files_give_the_reference_counts(make_night, re
     )
     for task in ("stage", "survival_2y", "squamous", "adenocarcinoma", "age"):
         toml += f'[tasks.{task}]\ntrain = "lung1"\nexternal = ["lung2", "dx"]\n'
-    toml += '[tasks.dx]\ncolumn = "patient_diagnosis"\npositive = ["primary", "metastatic"]\nnegative = "benign"\ntrain = "lidc"'
+    toml += '[tasks.dx]\ncolumn = "patient_diagnosis"\ntrain = "lidc"\n'
+    toml += 'positive = ["primary", "metastatic"]\nnegative = "benign"'
     night = make_night(toml)
     assert class_counts(night) == {
         ("lung1", "stage"): (249, 170),
