@@ -54,7 +54,10 @@ def glcm_features(levels: Levels, lattice: Lattice, weights: np.ndarray | None, 
             add_features(pairs, counts, listed, *arguments, values)
             values[MCC] += maximal_correlation(pairs, counts, listed, space.matrix) if mcc else 0
             matrices += 1
-    return values / (matrices or np.nan)
+    values /= matrices or np.nan
+    if n == 2:
+        values[MCC] = 1  # Also where no two voxels are neighbours.
+    return values
 
 
 _ONE = np.ones(1)

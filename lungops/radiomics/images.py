@@ -7,12 +7,12 @@ import numpy as np
 import SimpleITK as sitk
 
 from lungops.errors import LungopsError, Rejection
+from lungops.radiomics.grid import lay_grid, resample_mask
 from lungops.radiomics.itk import interpolate, interpolate_volume, to_image, to_volume
 from lungops.radiomics.maps import glcm_maps
 from lungops.radiomics.native import describe, normalise, prepare_as
 from lungops.radiomics.parameters import Parameters, Settings
 from lungops.radiomics.patch import Patch, check_size
-from lungops.radiomics.resampling import lay_grid, resample_mask
 from lungops.volume import Mask, Volume
 
 EDGE_TOLERANCE_VOXELS = 1e-3

@@ -32,6 +32,8 @@ def measure(volume: Volume, mask: Mask, feature_set: RadiomicsSet, engine: str =
         clip=WINDOW_HU if feature_set.window == "clip" else None,
         one_slice=feature_set.scope == "largest_slice",
     )
+    if feature_set.scope == "largest_slice":
+        check_size(patch.mask, feature_set.parameters.settings, " in its largest slice")
     if feature_set.window == "scale":
         low, high = WINDOW_HU
         patch = patch.with_image((np.clip(patch.image, low, high) - low) / (high - low))

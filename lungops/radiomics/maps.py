@@ -7,12 +7,13 @@ import numpy as np
 
 from lungops.errors import LungopsError, Rejection
 from lungops.radiomics.glcm import MARGINAL_ENTROPY, direction_weights
+from lungops.radiomics.grid import lay_grid, resample_mask
 from lungops.radiomics.levels import Lattice, bin_edges, discretise
 from lungops.radiomics.names import GLCM, INVARIANT_DESCRIPTORS
 from lungops.radiomics.native import resegment
 from lungops.radiomics.parameters import Parameters
 from lungops.radiomics.patch import Patch
-from lungops.radiomics.resampling import lay_grid, resample_image, resample_mask
+from lungops.radiomics.resampling import resample_image
 from lungops.radiomics.sets import GLCM3D_BINS, WINDOW_HU
 from lungops.radiomics.windows import Windows
 from lungops.volume import Mask, Volume

@@ -12,12 +12,13 @@ from lungops.errors import Rejection
 from lungops.radiomics.filters import derived_images
 from lungops.radiomics.firstorder import first_order
 from lungops.radiomics.glcm import direction_weights, glcm_features
+from lungops.radiomics.grid import Grid, lay_grid, resample_mask
 from lungops.radiomics.levels import Lattice, bin_edges, discretise
 from lungops.radiomics.names import CLASSES
 from lungops.radiomics.neighbours import compare_neighbours, ngtdm_features
 from lungops.radiomics.parameters import ImageSettings, Parameters, Settings
 from lungops.radiomics.patch import LeftOut, Patch, check_size, largest_slice
-from lungops.radiomics.resampling import Grid, lay_grid, resample_image, resample_mask
+from lungops.radiomics.resampling import resample_image
 from lungops.radiomics.shape import shape_2d_features, shape_features
 from lungops.radiomics.sizes import gldm_features, glrlm_features, glszm_features
 from lungops.volume import Mask

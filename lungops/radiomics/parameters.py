@@ -10,10 +10,19 @@ from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
-import yaml
-from pydantic import ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt, ValidationError, field_validator
+from pydantic import (
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+)
 
 from lungops.errors import LungopsError
+from lungops.radiomics.documents import read_document
 from lungops.radiomics.names import CLASSES, default_features
 from lungops.settings.section import Section, suggest
 
@@ -57,13 +66,20 @@ class ImageSettings(Section):
     lbp3DIcosphereRadius: Annotated[float, Field(gt=0, le=10)] = 1
     lbp3DIcosphereSubdivision: Literal[0, 1, 2] = 1
 
+    @field_validator("*", mode="before")
+    @classmethod
+    def _no_truth_for_a_number(cls, value: object, info: ValidationInfo) -> object:
+        if isinstance(value, bool) and not isinstance(cls.model_fields[str(info.field_name)].default, bool):
+            raise ValueError("It is not a switch")
+        return value
+
     @field_validator("wavelet")
     @classmethod
     def _known_wavelet(cls, name: str) -> str:
         import pywt
 
         if name not in (known := pywt.wavelist(kind="discrete")):
-            raise ValueError(f"it is no discrete wavelet of PyWavelets. {suggest(name, known)}")
+            raise ValueError(f"It is no discrete wavelet of PyWavelets. {suggest(name, known)}")
         return name
 
     def flat_axis(self, dimensions: int) -> int | None:
@@ -168,8 +184,8 @@ def load_parameters(source: Mapping[str, Any] | str | PathLike[str] | None, *, f
     if not isinstance(source, str | PathLike):
         return parse_parameters(source, for_maps=for_maps)
     try:
-        return parse_parameters(yaml.safe_load(Path(source).read_bytes()), for_maps=for_maps)
-    except (OSError, yaml.YAMLError, LungopsError) as error:
+        return parse_parameters(read_document(Path(source)), for_maps=for_maps)
+    except LungopsError as error:
         raise LungopsError(f"Parameter file {source}: {error}") from error
 
 
@@ -230,7 +246,7 @@ def _image_settings(kind: str, inherited: dict[str, Any], given: object) -> Imag
 
 
 def _features(feature_class: str, listed: object) -> tuple[str, ...]:
-    if not listed:
+    if listed in (None, [], ()):
         return default_features(feature_class)
     if not isinstance(listed, list | tuple):
         raise LungopsError(f"featureClass {feature_class} must be empty or a list of feature names, not {listed!r}.")

@@ -71,7 +71,8 @@ def spherical_patterns(patch: Patch, settings: ImageSettings) -> list[np.ndarray
         images[0, part] = by_count[(signs @ np.ones(signs.shape[1])).astype(int)]
         for degree, (parts, overlap) in enumerate(degrees, start=1):
             coefficients = (signs @ parts).view(complex)
-            images[degree, part] = np.sqrt(np.einsum("ij,ij->i", coefficients @ overlap, coefficients)).real
+            energy = np.sqrt(np.einsum("ij,ij->i", coefficients @ overlap, coefficients)).real
+            images[degree, part] = energy.round(12)  # Mirrored patterns are equal, and must tie at a percentile.
         images[-1, part] = _excess_kurtosis(samples)
     return list(images)
 

@@ -9,6 +9,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from lungops.errors import LungopsError, Rejection
+from lungops.radiomics.grid import lay_grid
 from lungops.radiomics.itk import interpolate, to_image, to_volume
 from lungops.radiomics.parameters import Parameters
 from lungops.radiomics.patch import Patch, check_size, largest_slice
@@ -31,8 +32,10 @@ def prepare(
     """Normalise and resample a scan as float32."""
     settings = parameters.settings
     options = settings.model_dump() | {"label": 1}
+    if settings.resamples:
+        lay_grid(patch, options["resampledPixelSpacing"], settings.padDistance)  # It rejects too large a lesion.
     hu = patch.image.astype(np.float32)
-    image, mask = _images(patch.with_image(np.clip(hu, *clip, out=hu) if clip else hu))
+    image, mask = as_images(patch.with_image(np.clip(hu, *clip, out=hu) if clip else hu))
     if settings.normalize:
         image = imageoperations.normalizeImage(image, **options)
     if settings.resamples:
@@ -47,13 +50,13 @@ def prepare(
 def describe(patch: Patch, parameters: Parameters) -> dict[str, float]:
     try:
         with warnings.catch_warnings(action="ignore"):
-            values = _extractor(parameters).execute(*_images(patch))
+            values = _extractor(parameters).execute(*as_images(patch))
     except (ValueError, IndexError) as error:
         raise Rejection(f"PyRadiomics cannot measure this lesion: {error}") from error
     return {name: float(value) for name, value in values.items()}
 
 
-def _images(patch: Patch) -> tuple[sitk.Image, sitk.Image]:
+def as_images(patch: Patch) -> tuple[sitk.Image, sitk.Image]:
     labels = patch.mask.on_grid(patch.image.shape).view(np.uint8)
     return to_image(patch.image, patch.volume, patch.dimensions), to_image(labels, patch.volume, patch.dimensions)
 
