@@ -8,7 +8,6 @@ import plotly.graph_objects as go
 from plotly.colors import qualitative
 from plotly.subplots import make_subplots
 
-CALIBRATION_BINS = 8
 GUIDE = {"mode": "lines", "line": {"color": "lightgrey", "dash": "dot"}, "showlegend": False, "hoverinfo": "skip"}
 
 
@@ -42,7 +41,7 @@ def strips(robust_scores: pd.DataFrame, factors: list[str]) -> go.Figure:
     figure = make_subplots(len(factors), shared_xaxes=True, row_heights=heights, vertical_spacing=0.02)
     for row, factor in enumerate(factors, 1):
         rows = robust_scores.dropna(subset=[factor, "robust_score"])
-        levels = rows[factor].map(escape)
+        levels = f"{factor}: " + rows[factor].map(escape)
         medians = rows.robust_score.groupby(levels).median()
         dots = {"color": colour(row - 1), "opacity": 0.6, "size": 8}
         ticks = {"symbol": "line-ns-open", "color": "black", "size": 18, "line": {"width": 3}}
@@ -68,23 +67,18 @@ def best_per_level(factor_levels: pd.DataFrame) -> go.Figure:
     return styled(figure, f"Best configuration for each {factor_levels.factor.iloc[0].replace('_', ' ')}", 400)
 
 
-def curves(predictions: pd.DataFrame) -> go.Figure:
-    """ROC and calibration curves, one of each for each configuration and cohort that has both classes."""
-    from sklearn.calibration import calibration_curve
-    from sklearn.metrics import roc_curve
-
+def curves(roc_curves: pd.DataFrame, calibration_curves: pd.DataFrame) -> go.Figure:
+    """One curve of each kind for each configuration and cohort that has both classes."""
     figure = make_subplots(cols=2, subplot_titles=["ROC", "Calibration"], horizontal_spacing=0.12)
     for column in (1, 2):
         figure.add_scatter(x=[0, 1], y=[0, 1], row=1, col=column, **GUIDE)
-    for place, (key, rows) in enumerate(predictions.groupby(["feature_set", "head", "cohort"])):
-        if rows.label.nunique() < 2:
-            continue
-        name = escape(", ".join(key))
+    curve = ["feature_set", "head", "cohort"]
+    calibrations = calibration_curves.sort_values("bin").groupby(curve)
+    for place, (key, roc) in enumerate(roc_curves.dropna().sort_values("threshold").groupby(curve)):
+        name, bins = escape(", ".join(key)), calibrations.get_group(key)
         line = {"name": name, "legendgroup": name, "line_color": colour(place), "row": 1}
-        false_positives, true_positives, _ = roc_curve(rows.label, rows.score)
-        observed, predicted = calibration_curve(rows.label, rows.score, n_bins=CALIBRATION_BINS, strategy="quantile")
-        figure.add_scatter(x=false_positives, y=true_positives, mode="lines", col=1, **line)
-        figure.add_scatter(x=predicted, y=observed, mode="lines+markers", showlegend=False, col=2, **line)
+        figure.add_scatter(x=[*(1 - roc.specificity), 0], y=[*roc.recall, 0], mode="lines", col=1, **line)
+        figure.add_scatter(x=bins.mean_score, y=bins.positive_share, showlegend=False, col=2, **line)
     figure.update_layout(
         xaxis_title="1 - specificity",
         yaxis_title="Recall",

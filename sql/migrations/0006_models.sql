@@ -414,3 +414,40 @@ CALL lungops.describe('mean_ranks',
     'mean_rank', 'Mean of its ranks in robust_scores.',
     'mean_robust_score', 'Mean of its robust AUCs.',
     'tasks', 'The tasks averaged over. A configuration that lacks one is left out.');
+
+CREATE VIEW roc_curves AS
+SELECT task, feature_set, head, cohort, score AS threshold,
+    sum(sum(label)) OVER down / nullif(sum(sum(label)) OVER curve, 0) AS recall,
+    1 - sum(sum(1 - label)) OVER down / nullif(sum(sum(1 - label)) OVER curve, 0) AS specificity
+FROM predictions
+WHERE is_failure IS NOT NULL
+GROUP BY task, feature_set, head, cohort, score
+WINDOW curve AS (PARTITION BY task, feature_set, head, cohort), down AS (curve ORDER BY score DESC);
+
+CALL lungops.describe('roc_curves', 'The points of each classifier''s ROC curve on each cohort.',
+    'task', 'The task.',
+    'feature_set', 'The feature set, or the baseline volume or clinical.',
+    'head', 'The head.',
+    'cohort', 'The training cohort (out-of-fold), or an external one.',
+    'threshold', 'Each distinct score.',
+    'recall', 'Share of the lesions with label 1 that reach it.',
+    'specificity', 'Share of the lesions with label 0 that stay below it.');
+
+CREATE VIEW calibration_curves AS
+SELECT task, feature_set, head, cohort, bin, count(*) AS n, avg(score) AS mean_score, avg(label) AS positive_share
+FROM (
+    SELECT *, ceil(8 * cume_dist() OVER (PARTITION BY task, feature_set, head, cohort ORDER BY score))::integer AS bin
+    FROM predictions
+    WHERE is_failure IS NOT NULL
+) binned
+GROUP BY task, feature_set, head, cohort, bin;
+
+CALL lungops.describe('calibration_curves', 'Each classifier''s scores against the labels, in eighths of each cohort.',
+    'task', 'The task.',
+    'feature_set', 'The feature set, or the baseline volume or clinical.',
+    'head', 'The head.',
+    'cohort', 'The training cohort (out-of-fold), or an external one.',
+    'bin', 'From 1, the lowest scores, to 8. Equal scores share a bin.',
+    'n', 'Lesions in the bin.',
+    'mean_score', 'Their mean score.',
+    'positive_share', 'The share of them with label 1.');

@@ -22,8 +22,8 @@ MODELS_TEXT = (
     "The champion is chosen on the training cohort alone."
 )
 CURVES_TEXT = (
-    "The curves are those of the champion's configuration and the volume baseline. Most heads weigh both classes "
-    "equally, so their scores lie above the true share of a rare class."
+    "The curves are those of the best configuration, the champion's and the volume baseline. Most heads weigh both "
+    "classes equally, so their scores lie above the true share of a rare class."
 )
 BENCHMARK_TEXT = (
     "The robust score is a configuration's worst over the cohorts. The best of many robust scores is optimistic, "
@@ -52,7 +52,7 @@ def _models(night: Night, task: str) -> Section:
     main = board[board.metric.isin(["auc", "mae"])]
     columns = ["feature_set", "head", "cohort", "n", "metric", "score", "ci_low", "ci_high"]
     tables = [main[[*columns, "volume_difference", "is_champion"]], board[board.is_champion][columns]]
-    curves = _curves(night, task)
+    curves = _curves(night, task, main)
     text = [_champion_text(night, task), MODELS_TEXT, *([CURVES_TEXT] if curves else [])]
     return Section(f"Models: {task}", "\n\n".join(text), tables, [*_differences(main), *curves])
 
@@ -71,13 +71,18 @@ def _differences(main: pd.DataFrame) -> list[Figure]:
     return [figures.differences_to_volume(shown)] if len(shown) else []
 
 
-def _curves(night: Night, task: str) -> list[Figure]:
-    predictions = night.db.frame(
-        """SELECT feature_set, head, cohort, label, score FROM predictions
-        WHERE task = :task AND (is_champion OR feature_set = 'volume') AND is_failure IS NOT NULL""",
-        task=task,
+def _curves(night: Night, task: str, main: pd.DataFrame) -> list[Figure]:
+    best = main.model_id.isin(main.model_id[~main.is_baseline].head(1))
+    shown = main[(main.metric == "auc") & (best | main.is_champion | (main.feature_set == "volume"))]
+    if shown.empty:
+        return []
+    names = shown[["feature_set", "head"]].drop_duplicates().to_dict("records")
+    query = "SELECT * FROM {} WHERE task = :task AND feature_set = :feature_set AND head = :head"
+    roc, calibration = (
+        pd.concat(night.db.frame(query.format(view), task=task, **name) for name in names)
+        for view in ("roc_curves", "calibration_curves")
     )
-    return [figures.curves(predictions)] if len(predictions) else []
+    return [figures.curves(roc, calibration)]
 
 
 def _benchmark(night: Night, task: str) -> Section | None:

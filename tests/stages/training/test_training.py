@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from sklearn.metrics import balanced_accuracy_score, mean_absolute_error, roc_auc_score
+from sklearn.metrics import balanced_accuracy_score, mean_absolute_error, roc_auc_score, roc_curve
 
 from lungops.errors import LungopsError, Outage
 from lungops.modeling import heads
@@ -60,6 +60,21 @@ def test_each_classifier_learns_and_its_scores_follow_from_its_predictions(train
         assert score(trained, SLICES.name, "balanced_accuracy", cohort, head) == pytest.approx(accuracy)
         assert (rows.is_failure == ((rows.score >= rows.threshold) != rows.label)).all()
     assert score(trained, SLICES.name, head=head) > 0.7
+
+
+def test_the_curves_in_sql_follow_from_the_predictions(trained):
+    rows, roc, bins = (
+        trained.db.frame(f"SELECT * FROM {view} WHERE (head, cohort) = ('random-forest', 'a')")
+        for view in ("predictions", "roc_curves", "calibration_curves")
+    )
+    false_positives, recall, _ = roc_curve(rows.label, rows.score, drop_intermediate=False)
+    roc, bins = roc.sort_values("threshold", ascending=False), bins.sort_values("bin")
+    assert np.array([1 - roc.specificity, roc.recall]) == pytest.approx(np.array([false_positives, recall])[:, 1:])
+    lowest = rows.nsmallest(bins.n.iloc[0], "score")
+    assert (bins.mean_score.iloc[0], bins.positive_share.iloc[0]) == pytest.approx(
+        tuple(lowest[["score", "label"]].mean())
+    )
+    assert bins.n @ bins.positive_share == pytest.approx(rows.label.sum())
 
 
 def test_folds_go_by_patient_and_the_assessment_split_is_another(trained):
