@@ -56,7 +56,8 @@ class CollectionRules(Section):
     clinical_url: str | None = None
     """The clinical table to download, unless `clinical` names one on disk."""
     annotations_url: str | None = None
-    """A ZIP archive of PASCAL VOC boxes (in a folder for each patient) or of LIDC XML readings."""
+    """A ZIP archive of PASCAL VOC boxes (in a folder for each patient) or of LIDC XML readings. It is not
+    downloaded if `boxes` names a folder on disk."""
     licence: str | None = None
     """The terms of use, which `lungops download --dry-run` prints."""
     citation: str | None = None

@@ -265,6 +265,19 @@ def test_only_series_with_boxes_are_fetched(archive, download, home, service):
     assert [path.name for path in (home / "downloads/demo/dicom").rglob("*.xml")] == ["1.1.3.xml"]
 
 
+def test_boxes_on_disk_choose_the_series_in_place_of_the_archive(archive, download, home, tmp_path):
+    first, second = archive.add("1.1", "A"), archive.add("1.2", "A")
+    toml = DEMO + f'scans = "thinnest"\nannotations_url = "absent.zip"\nboxes = "{tmp_path}/boxes"'
+    with pytest.raises(Outage, match="has no boxes"):
+        download(toml)
+    (tmp_path / "boxes/A").mkdir(parents=True)
+    for name, expected in [("1.1.1.xml", served(first)), ("1.2.1.xml", served(first, second))]:
+        (tmp_path / "boxes/A" / name).touch()
+        download(toml)
+        assert on_disk(home) == expected
+    assert not list(home.rglob("*.xml"))
+
+
 def test_a_series_gets_one_lidc_reading_the_corrected_one(archive, download, home):
     archive.add("1.1", "A", extras={"069.xml": "<old/>"})
     names = {"161-resubmitted-correction.xml": "1.1", "x/161.xml": "1.1", "x/162.xml": "1.2"}
@@ -392,3 +405,13 @@ def test_lung_pet_ct_dx_from_a_preset_to_its_histology_label(archive, night_of, 
     db = real_night(night_of, '[cohorts.dx]\npreset = "lung-pet-ct-dx"\n[tasks.adenocarcinoma]\ntrain = "dx"')
     assert db.column("SELECT status FROM downloads ORDER BY 1") == ["ready", "ready", "skipped"]
     assert db.rows("SELECT patient_id, value FROM lesion_labels") == [("Lung_Dx-A0002", 1)]
+
+
+def test_the_radiogenomics_preset_follows_a_real_seg_of_another_collection(archive, night_of, real_data):
+    study = next((real_data / "lidc-0001").rglob("069.xml")).parent.parent
+    for folder in (next(study.glob("*.89314.*")), next(study.glob("1.3.*"))):
+        ct = archive.add_folder(folder, "NSCLC Radiogenomics")
+    archive.add("1.1", ct.patient_id, collection=ct.collection, study_uid=ct.study_uid)
+    db = real_night(night_of, '[cohorts.lung2]\npreset = "nsclc-radiogenomics"\nclinical_url = ""')
+    assert db.column("SELECT series_uid FROM downloads WHERE status = 'skipped'") == ["1.1"]
+    assert db.rows("SELECT status, mask_format FROM lesions") == [("ready", "seg")]

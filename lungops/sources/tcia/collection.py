@@ -62,7 +62,8 @@ class CollectionDownload:
         self._track: Tracker = lambda items, total, description: items
         self._plan_file = cohort.dicom.parent / ".state" / "plan.json"
         self._unpacked = self._plan_file.with_name(f"annotations-{digest(cohort.annotations_url)[:8]}")
-        self._annotations = Annotations(self._unpacked, cohort)
+        self._annotations = Annotations(cohort.boxes or self._unpacked, cohort)
+        self._has_archive = bool(cohort.annotations_url) and not cohort.boxes
 
     def close(self) -> None:
         self._services.close()
@@ -71,7 +72,7 @@ class CollectionDownload:
         """Say what `update` would want, from the listing. Nothing is downloaded or written."""
         stored = self._stored_plan()
         plan = stored[0] if stored else self._choose_from_listing()
-        if not stored and self._follows_outlines and not self._cohort.annotations_url:
+        if not stored and self._follows_outlines and not (self._has_archive or self._cohort.boxes):
             plan |= dict.fromkeys(self._scans_without_outline(plan, lambda outline: ()), choice.NOT_OUTLINED)
         wanted = choice.wanted(plan)
         on_disk = [series for series in wanted if self._folder.receipt(series)]
@@ -79,6 +80,8 @@ class CollectionDownload:
 
     def update(self, track: Tracker) -> None:
         """Fetch what is missing. A series that fails is an outcome; a network that fails raises Outage."""
+        if self._cohort.boxes and not self._annotations.boxes:
+            raise Outage(f"cohorts.{self._cohort.name}: {self._cohort.boxes} has no boxes, as PATIENT/UID.xml.")
         self._track = track
         self._folder.clear_scratch()
         self._fetch_annotations()
@@ -103,7 +106,8 @@ class CollectionDownload:
         cohort, listing = self._cohort, self._settings.idc_listing
         rules = cohort.model_dump(include={*CollectionRules.model_fields, "scans", "exclude", "id_prefix"})
         stamps = [path and path.is_file() and path.stat().st_mtime_ns for path in (cohort.series, listing)]
-        return digest(VERSION, rules, stamps, self._settings.service, listing or version("idc-index-data"))
+        boxes = cohort.boxes and self._annotations.boxes
+        return digest(VERSION, rules, stamps, boxes, self._settings.service, listing or version("idc-index-data"))
 
     def _stored_plan(self) -> tuple[choice.Plan, list[str]] | None:
         stored = read_json(self._plan_file)
@@ -112,7 +116,7 @@ class CollectionDownload:
         return {Series(*fields): reason for fields, reason in stored["series"]}, stored["annotations"]
 
     def _choose_from_listing(self) -> choice.Plan:
-        are_boxes_known = self._unpacked.is_dir() or not self._cohort.annotations_url
+        are_boxes_known = self._unpacked.is_dir() or not self._has_archive
         boxed_patients = self._annotations.boxes.keys() if are_boxes_known else None
         return choice.choose(self._services.listing(), self._cohort, boxed_patients)
 
@@ -122,7 +126,7 @@ class CollectionDownload:
             self._fetch([series for series in choice.wanted(plan) if series.modality in choice.OUTLINES])
             spare = self._scans_without_outline(plan, lambda one: choice.referenced_series(self._folder.place(one)))
             plan |= dict.fromkeys(self._without_boxes(spare), choice.NOT_OUTLINED)
-        annotation_files = sorted(self._annotations.files_about(choice.wanted(plan)))
+        annotation_files = sorted(self._annotations.files_about(choice.wanted(plan))) if self._has_archive else []
         # A choice that rests on a failed request is made again the next night.
         if not any(outcome.status == "failed" for outcome in self.outcomes.values()):
             series = [(astuple(one), reason) for one, reason in plan.items()]
@@ -183,7 +187,7 @@ class CollectionDownload:
             )
 
     def _fetch_annotations(self) -> None:
-        if not self._cohort.annotations_url or self._unpacked.is_dir():
+        if not self._has_archive or self._unpacked.is_dir():
             return
         archive, unpacking = self._folder.hidden("annotations.zip"), self._folder.hidden("unpacking")
 
