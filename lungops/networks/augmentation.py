@@ -9,15 +9,18 @@ ROTATION_DEGREES = 20
 SHIFT = 0.15
 """As a share of the crop's side."""
 SHEAR = 0.2
+CHANCE = 0.5
+"""Of each kind of change. With all of them every time, training never sees a centred lesion like those it scores."""
 
 
 def random_transforms(n: int, rng: np.random.Generator) -> np.ndarray:
     """Return n matrices [2, 3] from output to input (x, y), where the crop spans -1 to 1."""
-    angle = np.radians(rng.uniform(-ROTATION_DEGREES, ROTATION_DEGREES, n))
+    is_rotated, is_sheared, is_shifted = rng.random((3, n, 1, 1)) < CHANCE
+    angle = np.radians(rng.uniform(-ROTATION_DEGREES, ROTATION_DEGREES, n)) * is_rotated.ravel()
     rotation = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]).transpose(2, 0, 1)
-    shear = np.eye(2) + (1 - np.eye(2)) * rng.uniform(-SHEAR, SHEAR, (n, 2, 2))
+    shear = np.eye(2) + (1 - np.eye(2)) * rng.uniform(-SHEAR, SHEAR, (n, 2, 2)) * is_sheared
     flips = rng.choice([-1, 1], (n, 2, 1))
-    shift = 2 * rng.uniform(-SHIFT, SHIFT, (n, 2, 1))
+    shift = 2 * rng.uniform(-SHIFT, SHIFT, (n, 2, 1)) * is_shifted
     return np.concatenate([flips * (rotation @ shear), shift], axis=2)
 
 

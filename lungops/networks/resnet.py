@@ -56,7 +56,8 @@ class DilatedConv3d(nn.Conv3d):
     """A 3³ convolution of cubes that skips the taps which can only meet padding.
 
     Dilation d parts a map into d³ interleaved grids that do not see each other. Where a grid has 2³ voxels or one,
-    the layer is one matrix product with 8/27 or 1/27 of the work.
+    the layer is one matrix product with 8/27 or 1/27 of the work. That also avoids oneDNN's bfloat16 kernel, whose
+    weight gradients on a map of 2³ are garbage.
     """
 
     def __init__(self, n_in: int, n_out: int, stride: int, dilation: int) -> None:
@@ -64,7 +65,7 @@ class DilatedConv3d(nn.Conv3d):
 
     def forward(self, maps: Tensor) -> Tensor:
         d, size = self.dilation[0], maps.shape[-1]
-        if d == 1 or size not in (d, 2 * d):
+        if self.stride[0] > 1 or size not in (d, 2 * d):
             return super().forward(maps)
         m, n = size // d, len(maps)
         grids = maps.reshape(n, -1, m, d, m, d, m, d).permute(0, 3, 5, 7, 2, 4, 6, 1).reshape(n * d**3, -1)
