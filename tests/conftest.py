@@ -48,6 +48,10 @@ def new_database(tmp_path_factory):
         return url.set(database=name)
 
     try:
+        # Syncing the files of a hundred scratch databases takes minutes.
+        with admin.connect() as connection:
+            connection.execute(sa.text("ALTER SYSTEM SET fsync = off"))
+            connection.execute(sa.text("SELECT pg_reload_conf()"))
         migrated = Database.at(database_beside(url, "migrated"))
         migrate(migrated)
         migrated.engine.dispose()

@@ -52,7 +52,7 @@ class PrivateServer:
         with FileLock(self.folder / "start.lock"):
             sockets = self._running_at()
             if sockets:
-                self._run("pg_ctl", "stop", "--pgdata", self.data, "--mode=fast")
+                self._run("pg_ctl", "stop", "--pgdata", self.data, "--mode=fast", "-t600")
                 shutil.rmtree(sockets, ignore_errors=True)
         return sockets is not None
 
