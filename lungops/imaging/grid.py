@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import permutations, product
 
@@ -12,6 +13,14 @@ from lungops.volume import Mask, Volume
 
 SAME_VOXEL = 0.01
 """Grids that differ by less than this share of a voxel everywhere are the same."""
+
+
+def is_spacing(values_mm: Iterable[float]) -> bool:
+    return all(0.001 < value < 1000 for value in values_mm)
+
+
+def is_position(values_mm: Iterable[float]) -> bool:
+    return all(abs(value) < 100_000 for value in values_mm)
 
 
 @dataclass(frozen=True)
@@ -98,7 +107,7 @@ def clip(voxels: np.ndarray, corner: np.ndarray, shape: tuple[int, ...]) -> Clip
     low = np.clip(-corner, 0, voxels.shape)
     high = np.clip(np.array(shape) - corner, low, voxels.shape)
     inside = voxels[tuple(map(slice, low, high))]
-    share = 1 - np.count_nonzero(inside) / max(np.count_nonzero(voxels), 1)
+    share = 1 - np.count_nonzero(inside) / max(int(np.count_nonzero(voxels)), 1)
     return Clipped(Mask.around(inside, tuple(corner + low)), share)
 
 

@@ -12,6 +12,7 @@ from lungops.imaging.dicom.slices import describe_frames
 from lungops.imaging.dicom.tags import TRUNCATED, UNDEFINED_LENGTH, Tags, parsing, read_until
 from lungops.imaging.outlines.documents import read_xml
 
+LONGEST_ID = 256
 PIXEL_DATA = 0x7FE00010
 BULKY_SEQUENCES = frozenset((0x30060010, 0x30060020, 0x00620002, 0x0040A730))
 """Where the content of an RTSTRUCT, SEG or report begins. It is read when its patient is rebuilt."""
@@ -95,6 +96,10 @@ def _read_dicom(file: BinaryIO) -> Header:
     )
     if not tags.dataset:
         raise Rejection(TRUNCATED)
+    if max(len(text or "") for text in (header.patient_id, header.series_uid, header.sop_uid)) > LONGEST_ID:
+        raise Rejection(
+            f"Its patient id or a UID is over {LONGEST_ID} characters long, so it is damaged. Export it again."
+        )
     if header.kind is None:
         name = uid.UID_dictionary.get(sop_class, ("an unknown kind of object",))[0].removesuffix(" Storage")
         header.reason = f"It is DICOM ({name}), but not a CT image or an outline."

@@ -15,8 +15,7 @@ def as_hounsfield(values: np.ndarray) -> np.ndarray:
 
     Raises Rejection if they cannot be HU.
     """
-    if values.dtype.kind == "f" and not np.isfinite(values).all():
-        raise Rejection(f"Some values are not finite, so they cannot be HU. {MEND}")
+    check_finite(values)
     if doubt := _doubt(values):
         raise Rejection(f"The values cannot be HU: {doubt}. {MEND}")
     if values.dtype != np.int16:
@@ -26,6 +25,11 @@ def as_hounsfield(values: np.ndarray) -> np.ndarray:
     if values.dtype != np.int16 and all(plane.max() < 2**15 and (plane == plane.round()).all() for plane in values):
         return values.astype(np.int16)
     return values
+
+
+def check_finite(values: np.ndarray) -> None:
+    if values.dtype.kind == "f" and not np.isfinite(values).all():
+        raise Rejection(f"Some values are not finite, so they cannot be HU. {MEND}")
 
 
 def _doubt(values: np.ndarray) -> str | None:

@@ -9,6 +9,8 @@ from lungops.errors import Outage
 from lungops.volume import Mask, Volume
 
 LUNG_BELOW_HU = -400
+ROOM_AIR_BELOW_HU = -950
+ROOM_AIR_SHARE = 0.4
 WORKING_MM = 2.5
 SMALLEST_CHEST_MM = 150
 """A narrower image is a crop, in which all air is taken to be lung."""
@@ -26,16 +28,12 @@ def segment_lungs(volume: Volume) -> Mask:
 
     is_crop = min(np.multiply(volume.hu.shape[1:], volume.spacing[1::-1])) < SMALLEST_CHEST_MM
     strides = [1 if is_crop else max(1, round(WORKING_MM / spacing)) for spacing in volume.spacing[::-1]]
-    air = volume.hu[tuple(slice(min(s, n) // 2, None, s) for s, n in zip(strides, volume.hu.shape, strict=True))]
-    air = air < LUNG_BELOW_HU
-    if not is_crop:
-        spaces, _ = ndimage.label(air & ~_reaching_corners(air))
-        sizes = np.bincount(spaces[spaces > 0], minlength=1)
-        air = (sizes > SMALLEST_LUNG_SHARE * sizes.max())[spaces]
-    coarse = Mask.around(air)
+    hu = volume.hu[tuple(slice(min(s, n) // 2, None, s) for s, n in zip(strides, volume.hu.shape, strict=True))]
+    coarse = Mask.around(hu < LUNG_BELOW_HU if is_crop else _air_in_body(np.ascontiguousarray(hu)))
     if not coarse.voxels.size:
         return coarse
-    filled = ~_reaching_corners(np.pad(~coarse.voxels, ((0, 0), (1, 1), (1, 1)), constant_values=True))[:, 1:-1, 1:-1]
+    rest, _ = ndimage.label(np.pad(~coarse.voxels, ((0, 0), (1, 1), (1, 1)), constant_values=True), IN_PLANE)
+    filled = rest[:, 1:-1, 1:-1] != rest[:, :1, :1]
     for axis in (2, 1, 0):
         filled = filled.repeat(strides[axis], axis)
     z, y, x = np.multiply(coarse.corner, strides).tolist()
@@ -43,18 +41,22 @@ def segment_lungs(volume: Volume) -> Mask:
     return Mask(filled[: depth - z, : height - y, : width - x], (z, y, x))
 
 
-def _reaching_corners(space: np.ndarray) -> np.ndarray:
-    """The part of `space` that is connected, within its slice, to a corner or to the front or back edge.
-
-    The sides do not count, since a tight field of view cuts through the lungs there.
-    """
+def _air_in_body(hu: np.ndarray) -> np.ndarray:
+    """Air at a slice's edge is the room's if it is pure or reaches a corner. Else the image cuts through a lung."""
     from scipy import ndimage
 
-    parts, count = ndimage.label(space, IN_PLANE)
+    parts, count = ndimage.label(hu < LUNG_BELOW_HU, IN_PLANE)
+    sizes, pure = (np.bincount(some, minlength=count + 1) for some in (parts.ravel(), parts[hu < ROOM_AIR_BELOW_HU]))
     is_outside = np.zeros(count + 1, bool)
-    is_outside[parts[:, [0, -1]]] = True
-    is_outside[0] = False
-    return is_outside[parts]
+    is_outside[parts[:, [0, -1]]] = is_outside[parts[:, :, [0, -1]]] = True
+    is_outside &= pure > ROOM_AIR_SHARE * sizes
+    is_outside[parts[:, [0, 0, -1, -1], [0, -1, 0, -1]]] = is_outside[0] = True
+    inside = Mask.around(~is_outside.take(parts))
+    if not inside.voxels.size:
+        return np.zeros(hu.shape, bool)
+    spaces, _ = ndimage.label(inside.voxels)
+    sizes = np.bincount(spaces[inside.voxels])
+    return Mask((sizes > SMALLEST_LUNG_SHARE * sizes.max()).take(spaces), inside.corner).on_grid(hu.shape)
 
 
 def segment_with_lungmask(volume: Volume) -> Mask:

@@ -9,10 +9,10 @@ from typing import Any
 from lungops.errors import Rejection
 from lungops.imaging.dicom.acquisition import read_parameters
 from lungops.imaging.dicom.tags import Tags
+from lungops.imaging.grid import is_position, is_spacing
 from lungops.imaging.limits import SLICE_PIXELS, VOXELS
 
 AXIS_TOLERANCE = 0.01
-FARTHEST_MM = 100_000
 OTHER_UNITS = ("OD", "MGML", "Z_EFF", "ED", "EDW", "PCT", "HU_MOD")
 
 
@@ -83,9 +83,9 @@ def read_plane(tags: Tags) -> dict[str, Any]:
     position, orientation, spacing = map(
         tags.numbers, ("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing")
     )
-    if len(position) != 3 or max(map(abs, position)) > FARTHEST_MM:
+    if len(position) != 3 or not is_position(position):
         raise Rejection("It has no valid ImagePositionPatient, so it cannot be placed. Export it with that tag.")
-    if len(spacing) != 2 or not 0.001 < min(spacing) <= max(spacing) < 1000:
+    if len(spacing) != 2 or not is_spacing(spacing):
         raise Rejection("It has no valid PixelSpacing, so it cannot be placed. Export it with that tag.")
     if len(orientation) != 6 or _skew(*orientation) > AXIS_TOLERANCE:
         raise Rejection("Its ImageOrientationPatient is not two perpendicular unit vectors. Export it with that tag.")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import math
+import re
 import struct
 import warnings
 import zlib
@@ -15,7 +16,8 @@ from typing import Any, BinaryIO
 
 from pydicom import Dataset
 from pydicom.datadict import dictionary_VR, tag_for_keyword
-from pydicom.filereader import read_partial, read_preamble
+from pydicom.dataelem import RawDataElement
+from pydicom.filereader import read_dataset, read_partial, read_preamble
 from pydicom.uid import DeflatedExplicitVRLittleEndian
 
 from lungops.errors import Rejection
@@ -23,6 +25,7 @@ from lungops.imaging.limits import FILE_BYTES, INFLATED_BYTES
 
 TRUNCATED = "The file is truncated. Copy it again; it is read once it changes."
 UNDEFINED_LENGTH = 0xFFFFFFFF
+_CONTROL = re.compile("[\x01-\x08\x0e-\x1a\x1c-\x1f]")
 _BINARY_FORMATS = {"US": "H", "UL": "I", "FD": "d", "FL": "f", "US or SS": "H"}
 
 
@@ -49,7 +52,7 @@ def read_whole(path: Path) -> Dataset:
     with path.open("rb") as file:
         dataset = read_until(file, None)
     for _, element in dataset.items():
-        if element.is_raw and element.length not in (UNDEFINED_LENGTH, len(element.value or b"")):
+        if isinstance(element, RawDataElement) and element.length not in (UNDEFINED_LENGTH, len(element.value or b"")):
             raise Rejection(TRUNCATED)
     return dataset
 
@@ -64,8 +67,6 @@ def read_until(file: BinaryIO, stop: Callable[[Any, Any, int], bool] | None) -> 
 
 
 def _check_inflation(file: BinaryIO) -> None:
-    from pydicom.filereader import read_dataset
-
     file.seek(0)
     read_preamble(file, force=True)
     read_dataset(file, False, True, stop_when=lambda tag, *_: tag >> 16 != 2)
@@ -100,11 +101,12 @@ class Tags:
         return self.text_at(_entry(keyword)[0])
 
     def text_at(self, tag: int) -> str:
+        """A damaged length makes a value run on into the next ones, a name perhaps. It is cut at the first tag."""
         value = getattr(self._elements.get(tag), "value", None) or ""
         if isinstance(value, bytes):
             # Bytes that do not fit the declared character set are spelled out, so that two ids never become one.
             value = value.decode("ascii" if value.isascii() else self._encoding(), "backslashreplace")
-        return str(value).replace("\0", "").strip()
+        return _CONTROL.split(str(value), 1)[0].replace("\0", "").strip()
 
     def numbers(self, keyword: str) -> list[float]:
         tag, vr = _entry(keyword)

@@ -86,9 +86,9 @@ def read_ratings(path: Path) -> dict[tuple[str, int], float]:
     with parsing():
         for group in Tags(read_whole(path)).items("ContentSequence", "ContentSequence"):
             items = {_code(item, "ConceptNameCodeSequence"): item for item in group.items("ContentSequence")}
-            if MALIGNANCY in items and REFERENCED_SEGMENT in items:
-                rating = RATINGS.get(_code(items[MALIGNANCY], "ConceptCodeSequence"))
-                for seg in items[REFERENCED_SEGMENT].items("ReferencedSOPSequence") if rating else ():
+            rating = RATINGS.get(_code(items[MALIGNANCY], "ConceptCodeSequence")) if MALIGNANCY in items else None
+            if rating and REFERENCED_SEGMENT in items:
+                for seg in items[REFERENCED_SEGMENT].items("ReferencedSOPSequence"):
                     ratings[seg.text("ReferencedSOPInstanceUID"), seg.integer("ReferencedSegmentNumber", 1)] = rating
     return ratings
 

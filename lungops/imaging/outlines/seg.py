@@ -70,15 +70,15 @@ class _Frames:
 
     def draw(self, segment: int, layout: Layout) -> Clipped:
         with parsing("The segment"):
-            pieces = [
+            found = [
                 (piece, *self._place(frame, layout))
                 for index, frame in enumerate(self.frames)
                 if self.kind == "LABELMAP" or frame.integer("ReferencedSegmentNumber", 1) == segment
                 if (piece := Mask.around(self._inside(index, segment)[None])).voxels.size
             ]
-        if not pieces:
+        if not found:
             raise Rejection("The segment is empty. Draw or remove it.")
-        pieces = [(piece.voxels[0], start + piece.corner[1:] @ steps, steps) for piece, start, steps in pieces]
+        pieces = [(piece.voxels[0], start + piece.corner[1:] @ steps, steps) for piece, start, steps in found]
         stated_mm = abs(self.frames[0].number("SpacingBetweenSlices") or 0)
         if any(pixels.shape @ np.abs(steps[:, 0]) > PARALLEL_STEPS for pixels, _, steps in pieces):
             return _draw_oblique(pieces, layout, stated_mm or self.frames[0].number("SliceThickness"))

@@ -99,6 +99,6 @@ def stack_sheets(sheets: list[Sheet], layout: Layout, thickness: float = 1.0) ->
             y, x = max(sheet.y, 0), max(sheet.x, 0)
             inside = sheet.pixels[y - sheet.y : max(height - sheet.y, 0), x - sheet.x : max(width - sheet.x, 0)]
             parts += [Mask(inside[None], (z, y, x)) for z in takers[number]]
-            total += np.count_nonzero(sheet.pixels)
-            kept += np.count_nonzero(inside) if -thickness / 2 <= sheet.z <= depth - 1 + thickness / 2 else 0
+            total += int(np.count_nonzero(sheet.pixels))
+            kept += int(np.count_nonzero(inside)) if -thickness / 2 <= sheet.z <= depth - 1 + thickness / 2 else 0
     return Clipped(count_votes(parts, 1), 1 - kept / total if total else 0.0)

@@ -102,13 +102,16 @@ def commit(night: Night, job: Job, outcome: Outcome) -> None:
 def _replace_rows(db: Database, table: str, unit: Row, rows: list[Row]) -> list[str]:
     """Return the status of each row that is new or differs. A column that a row lacks becomes NULL."""
     key = f"{table}_id"
-    before = {row[0]: row._asdict() for row in db.rows(f"SELECT * FROM {table} WHERE {OF_UNIT}", **unit)}
-    if gone := list(before.keys() - {row[key] for row in rows}):
-        db.execute(f"DELETE FROM {table} WHERE {key} = ANY(:gone)", gone=gone)
+    ids = [row[key] for row in rows]
+    # A series whose patient id was corrected still has its row in another unit.
+    stored = db.rows(f"SELECT * FROM {table} WHERE ({OF_UNIT}) OR {key} = ANY(:ids)", ids=ids, **unit)
+    before = {row[0]: row._asdict() for row in stored}
+    if gone := list(before.keys() - ids):
+        db.execute(f"DELETE FROM {table} WHERE {key} = ANY(:gone) AND {OF_UNIT}", gone=gone, **unit)
     changed = []
     for row in rows:
         old = before.get(row[key], {})
-        new = dict.fromkeys(old.keys() - {"manifest_row"}) | row | unit
+        new: Row = dict.fromkeys(old.keys() - {"manifest_row"}) | row | unit
         new["status"] = "rejected" if new.get("reason") else "ready"
         differing = {column for column, value in new.items() if value != old.get(column)}
         if differing:

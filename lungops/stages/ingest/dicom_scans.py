@@ -61,7 +61,7 @@ def find_scans(job: Job, outcome: Outcome) -> list[Scan]:
     series = defaultdict(list)
     for file in job.files:
         if file.kind in ("ct", "scout") and file.path not in outcome.files:
-            series[file.series_uid].append(file)
+            series[file.series_uid or ""].append(file)
     return [scan for uid in sorted(series) for scan in _series_scans(job, outcome, series[uid])]
 
 
@@ -71,13 +71,13 @@ def _series_scans(job: Job, outcome: Outcome, files: list[SourceFile]) -> list[S
     files = [file for file in files if file.kind == "ct"]
     if not files:
         return []
-    patients = {file.patient_id for file in files} - {None}
+    patients = {file.patient_id for file in files if file.patient_id}
     uid = files[0].series_uid
-    row = {"series_uid": uid, "patient_id": min(patients) if len(patients) == 1 else None, "path": files[0].path}
+    row: Row = {"series_uid": uid, "patient_id": min(patients) if len(patients) == 1 else None, "path": files[0].path}
     try:
         slices = _read_slices(job, outcome, files)
         if len(patients) > 1:
-            listed = ", ".join(sorted(map(str, patients)))
+            listed = ", ".join(sorted(patients))
             raise Rejection(f"The series' files name several patient ids: {listed}. Correct the ids or the series UID.")
         if not patients:
             raise Rejection("The series has no PatientID, without which it cannot be kept with its patient. Add one.")

@@ -54,7 +54,7 @@ def _stored_files(night: Night, cohort: str) -> list[Any]:
 def _find_files(night: Night, cohort: str, known: dict[str, str | None]) -> dict[str, Found]:
     settings = night.settings.cohorts[cohort]
     root = source_folder(settings)
-    found = {}
+    found: dict[str, Found] = {}
     for folder in filter(None, (root, settings.boxes)):
         prefix = f"{os.path.relpath(folder, root)}/".removeprefix("./")
         if not folder.is_dir():
@@ -63,7 +63,7 @@ def _find_files(night: Night, cohort: str, known: dict[str, str | None]) -> dict
         lost = [file.path + "/" for file in files.values() if isinstance(file.status, OSError)]
         if lost and (path := next((path for path in known if path.startswith(tuple(lost))), None)):
             raise _outage(cohort, f"a folder above {path} cannot be read any more")
-        if not files and any(path.startswith(prefix) for path in known):
+        if not files and any(path.startswith(prefix) and not path.startswith(f"{prefix}../") for path in known):
             raise _outage(cohort, f"the folder {folder} had files and is now empty")
         found |= files
     if not found:

@@ -98,7 +98,7 @@ class _ImageUnit:
                 for label, outline in labels.items()
             ]
             if all("reason" in lesion for lesion in lesions):
-                self.outcome.files[path] = ("rejected", lesions[0]["reason"])
+                self.outcome.files[path] = ("rejected", str(lesions[0]["reason"]))
             return lesions
         return [{"reason": self.outcome.files[path][1]}]
 

@@ -99,7 +99,8 @@ def _relative(path: Path | None, folder: Path) -> str | None:
 
 
 def _file_row(folder: Path, path: str) -> Row:
-    row = {"path": path, "location": os.fsencode(path), "status": "pending", "reason": None}
+    row: Row = dict.fromkeys(("reason", "series_uid", "sop_uid", "header"))
+    row |= {"path": path, "location": os.fsencode(path), "status": "pending"}
     file = folder / path
     try:
         status = file.stat()
@@ -107,4 +108,4 @@ def _file_row(folder: Path, path: str) -> Row:
         stamps = [stamp_of(status), *(stamp_of(pixels.stat()) for pixels in beside if pixels.exists())]
     except OSError:
         return row | {"stamp": None, "size_bytes": None}
-    return row | {"stamp": " ".join(stamps), "size_bytes": status.st_size}
+    return row | {"stamp": " ".join(["listed", *stamps]), "size_bytes": status.st_size}

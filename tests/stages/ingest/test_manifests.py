@@ -91,9 +91,10 @@ def test_values_that_cannot_be_hu(site, phantom, change):
     assert "cannot be HU" in stored.scan.reason and stored.lesion.status == "rejected"
 
 
-def test_not_a_number_is_rejected(site, phantom):
+@pytest.mark.parametrize("suffix", [".nrrd", ".nii.gz"])
+def test_not_a_number_is_rejected(site, phantom, suffix):
     phantom.hu = np.where(phantom.mask, np.nan, phantom.hu)
-    assert "not finite" in ingest(site, phantom, suffix=".nrrd").scan.reason
+    assert "not finite" in ingest(site, phantom, suffix=suffix).scan.reason
 
 
 def test_the_stored_type_does_not_reach_the_digest(site, phantom):

@@ -94,7 +94,13 @@ def test_thresholded_lungs_agree_with_lung1s_contours(night):
     (scan,) = ready(night, "scan", "lung1")
     assert scan.lung_mask_source == "cohort"
     contoured = Mask.read(night.store.path("masks", scan.lung_mask_digest))
-    assert dice(contoured, segment_lungs(volume_of(night, scan))) > 0.93
+    assert dice(contoured, segment_lungs(volume_of(night, scan))) > 0.95
+
+
+def test_a_lung_that_the_image_cuts_through_is_kept(night):
+    volume = volume_of(night, *ready(night, "scan", "ibsi"))
+    lungs = segment_lungs(volume).on_grid(volume.hu.shape)
+    assert lungs[:, 0].any() and not lungs[:, -1].any() and not lungs[:, :, 0].any()
 
 
 def test_the_ibsi_phantom_is_the_same_as_dicom_and_nifti(night, real_data):
@@ -137,8 +143,11 @@ def test_tilted_and_uneven_series_keep_their_values_at_their_positions(night, re
     image.SetDirection(volume.direction)
     for path in sorted((real_data / "odd-dicom" / folder).glob("*.dcm"))[:4]:
         original = sitk.Clamp(sitk.ReadImage(path), sitk.sitkFloat32, -1024, 5000)
-        found = sitk.Resample(image, original, defaultPixelValue=-1024)
-        assert np.corrcoef(*(sitk.GetArrayFromImage(one).ravel() for one in (original, found)))[0, 1] > 0.99
+        found = sitk.GetArrayFromImage(sitk.Resample(image, original, defaultPixelValue=-1024))
+        # Some of these hold pure noise, which interpolation blurs. It still matches best where it belongs.
+        values = sitk.GetArrayFromImage(original).ravel()
+        above, there, below = (np.corrcoef(values, np.roll(found, rows, 1).ravel())[0, 1] for rows in (-1, 0, 1))
+        assert there > max(above, below, 0.8)
 
 
 def test_what_is_no_ct_volume_in_odd_dicom(night):

@@ -175,6 +175,27 @@ def test_a_file_replaced_with_its_size_and_time_kept_is_noticed(site, phantom):
     phantom.assert_matches(site.ingest().lesion)
 
 
+def test_a_series_that_moves_to_another_patient_keeps_nothing_of_its_old_row(site, fresh_site):
+    Phantom("B", "other").write(site.folder)
+    phantom = Phantom("B")
+    phantom.write(site.folder, phantom.slices(KVP=120))
+    site.ingest()
+    phantom.write(site.folder, phantom.slices(PatientID="A"))
+    site.ingest()
+    assert_as_fresh(site, fresh_site, "")
+
+
+def test_a_folder_can_become_a_manifests_cohort_and_back(site, fresh_site, phantom):
+    phantom.write_image(site.folder / "ct.nii")
+    site.add(phantom)
+    site.list("A,ct.nii,")
+    site.ingest()
+    assert_as_fresh(site, fresh_site, "")
+    site.settings = DICOM
+    site.ingest()
+    assert_as_fresh(site, fresh_site, "")
+
+
 def test_touched_files_change_no_row(site, phantom):
     before = contents(site.add(phantom).night)
     phantom.write(site.folder)

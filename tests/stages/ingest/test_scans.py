@@ -362,6 +362,11 @@ def test_a_name_reaches_no_table_log_or_warning(site, phantom, caplog, capfd, re
     paths[1].write_bytes(paths[1].read_bytes().replace(b"ISO_IR 100", b"Hidden^Nam"))
     paths[2].write_bytes(paths[2].read_bytes().replace(b"1234567.89", b"Hidden^Nam"))
     paths[3].write_bytes(paths[3].read_bytes().replace(b"PN\x0c\0Hidden", b"SQ\x0c\0Hidden"))
+    overrun = save(
+        item(SOPClassUID=uid.MRImageStorage, SOPInstanceUID="1.2", PatientID="P0", PatientBirthDate="19310203"),
+        paths[4],
+    )
+    overrun.write_bytes(overrun.read_bytes().replace(b"LO\x02\0P0", b"LO\x12\0P0"))
     (site.folder / phantom.patient / "broken.xml").write_text("<annotation>Hidden^Name<")
     site.ingest()
     tables = ("file", "scan", "lesion", "ingest_unit", "notice", "stage_run")

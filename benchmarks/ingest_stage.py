@@ -1,0 +1,111 @@
+"""The whole ingest stage on a private Postgres: workers and memory on real scans, and a night of unchanged files.
+
+uv run python benchmarks/ingest_stage.py scaling     # copies of LUNG1-001 from LUNGOPS_TEST_DATA
+uv run python benchmarks/ingest_stage.py unchanged   # 100,000 generated slices
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from pydicom import Dataset, uid
+
+INGEST = """
+import sys, time
+from pathlib import Path
+from lungops.home import Home
+from lungops.stages.runner import open_night, run_stage
+opened = []
+sys.addaudithook(lambda event, values: event == "open" and str(values[0]).endswith(".dcm") and opened.append(1))
+run = run_stage(open_night(Home(Path(sys.argv[1]))), "ingest")
+print(f"stage {run.seconds:.1f} s; computed {run.n_computed}, failed {run.n_failed}; main process opened {len(opened)}")
+"""
+SLICES_A_SERIES = 250
+
+
+@contextmanager
+def scratch_home(source, workers):
+    with tempfile.TemporaryDirectory() as home:
+        Path(home, "lungops.toml").write_text(f'workers = {workers}\n[cohorts.site]\ndicom = "{source}"\n')
+        lungops = Path(sys.executable).with_name("lungops")
+        subprocess.run([lungops, "sql", "SELECT 1", "--home", home], check=True, stdout=subprocess.DEVNULL)
+        try:
+            yield home
+        finally:
+            subprocess.run([lungops, "down", "--home", home], check=True, stdout=subprocess.DEVNULL)
+
+
+def ingest(title, home):
+    """CPU time covers Python's start and the workers, but not Postgres. Memory is the largest process's peak."""
+    process = subprocess.Popen([sys.executable, "-c", INGEST, home], stdout=subprocess.PIPE, text=True)
+    summary = process.stdout.read().strip()
+    _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0
+    print(f"{title}: {summary}; CPU {usage.ru_utime + usage.ru_stime:.1f} s; peak {usage.ru_maxrss / 1024:.0f} MB")
+
+
+def copy_patient(folder, number):
+    """Give the copy its own ids and one pixel of its own, so that nothing stored is reused."""
+    source = Path(os.environ["LUNGOPS_TEST_DATA"], "lung1-001/NSCLC-Radiomics")
+    for index, path in enumerate(source.rglob("*.dcm")):
+        data = path.read_bytes().replace(b"LUNG1-001", b"COPY-%04d" % number)
+        data = data.replace(b".32722.99.99.", b".1%04d.99.99." % number)
+        if b"RTSTRUCT" not in data[:2000]:
+            data = data[:-2] + bytes([number + 1, 0])
+        (folder / f"{number}-{index}.dcm").write_bytes(data)
+
+
+def scaling(folder):
+    for total, workers in ((range(4), [1]), (range(4, 24), sorted({1, len(os.sched_getaffinity(0))}))):
+        for number in total:
+            copy_patient(folder, number)
+        for count in workers:
+            with scratch_home(folder, count) as home:
+                ingest(f"{total.stop} patients, {count} workers", home)
+
+
+def slice_template(folder):
+    image = Dataset()
+    image.update(
+        {
+            "SOPClassUID": uid.CTImageStorage,
+            "SOPInstanceUID": "2.25.1777777.1888888",
+            "SeriesInstanceUID": "2.25.1777777",
+            "PatientID": "777777",
+            "ImagePositionPatient": [0, 0, "8888.0"],
+            "ImageOrientationPatient": [1, 0, 0, 0, 1, 0],
+            "PixelSpacing": [1, 1],
+            "RescaleSlope": 1,
+            "RescaleIntercept": -1024,
+        }
+    )
+    image.set_pixel_data(
+        np.arange(0, 1024, 16, np.uint16).reshape(8, 8), "MONOCHROME2", 16, generate_instance_uid=False
+    )
+    image.save_as(folder / "template", enforce_file_format=True)
+    return (folder / "template").read_bytes()
+
+
+def unchanged(folder, n_files=100_000):
+    template = slice_template(folder)
+    for number in range(n_files):
+        series, z = divmod(number, SLICES_A_SERIES)
+        data = template.replace(b"777777", b"%06d" % series).replace(b"888888", b"%06d" % z)
+        (folder / str(series)).mkdir(exist_ok=True)
+        (folder / str(series) / f"{z}.dcm").write_bytes(data.replace(b"8888.0", b"%04d.0" % z))
+    with scratch_home(folder, len(os.sched_getaffinity(0))) as home:
+        for title in ("first night", "unchanged", "unchanged again"):
+            ingest(f"{n_files:,} files, {title}", home)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=["scaling", "unchanged"])
+    measure = {"scaling": scaling, "unchanged": unchanged}[parser.parse_args().part]
+    with tempfile.TemporaryDirectory() as source:
+        measure(Path(source))
