@@ -75,6 +75,11 @@ class CohortRecords:
         """Why a table could not be read at all, if one could not."""
         return next((row.problem for row in self.rows if row.row_number is None), None)
 
+    def leave_out(self, is_forgotten: Callable[[str | None], bool]) -> None:
+        self.rows = [row for row in self.rows if not is_forgotten(row.patient_id)]
+        for patient_id in list(filter(is_forgotten, self.patients)):
+            del self.patients[patient_id]
+
     def _read(self, path: Path | None, required: Sequence[str], add: Callable[[Table], None]) -> None:
         if path is None:
             return

@@ -6,6 +6,7 @@ from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
 from lungops.settings.cohorts import DOWNLOADS
+from lungops.stages.care.tombstones import Tombstones
 
 if TYPE_CHECKING:
     from lungops.sources.tcia.collection import Outcome
@@ -27,7 +28,7 @@ def _update(night: Night, name: str) -> None:
     night.home.folder(DOWNLOADS)
     with closing(CollectionDownload(night.settings.cohorts[name], night.settings.download)) as download:
         try:
-            download.update(night.track)
+            download.update(night.track, Tombstones(night, name).has_patient)
         finally:
             if download.outcomes:
                 _record(night, name, download.outcomes)

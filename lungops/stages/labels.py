@@ -12,6 +12,7 @@ from lungops.digests import digest
 from lungops.sources.labelling import absent_column, label_cohort
 from lungops.sources.records import CohortRecords, Lesion
 from lungops.sources.tables import MAX_BYTES
+from lungops.stages.care.tombstones import Tombstones
 
 if TYPE_CHECKING:
     from lungops.stages.night import Night
@@ -77,9 +78,11 @@ def _rebuild(night: Night, inputs: str) -> None:
 def _read_cohort(night: Night, name: str) -> CohortRecords:
     patients = night.db.rows(f"{_PATIENTS} AND cohort = :name ORDER BY patient_id", name=name)
     lesions = night.db.rows(f"{_LESIONS} AND cohort = :name ORDER BY lesion_id", name=name)
-    return CohortRecords(
+    records = CohortRecords(
         night.settings.cohorts[name], [row.patient_id for row in patients], [Lesion(*row[1:]) for row in lesions]
     )
+    records.leave_out(Tombstones(night, name).has_patient)
+    return records
 
 
 def _clinical_rows(cohort: str, records: CohortRecords) -> Iterator[dict[str, Any]]:

@@ -78,21 +78,21 @@ class CollectionDownload:
         on_disk = [series for series in wanted if self._folder.receipt(series)]
         return Estimate(wanted, on_disk, is_exact=bool(stored) or not self._follows_outlines)
 
-    def update(self, track: Tracker) -> None:
+    def update(self, track: Tracker, is_forgotten: Callable[[str], bool] = lambda patient_id: False) -> None:
         """Fetch what is missing. A series that fails is an outcome; a network that fails raises Outage."""
         if self._cohort.boxes and not self._annotations.boxes:
             raise Outage(f"cohorts.{self._cohort.name}: {self._cohort.boxes} has no boxes, as PATIENT/UID.xml.")
         self._track = track
         self._folder.clear_scratch()
         self._fetch_annotations()
-        plan, annotation_files = self._stored_plan() or self._make_plan()
+        plan, annotation_files = self._stored_plan() or self._make_plan(is_forgotten)
         for series, reason in plan.items():
             if reason:
                 self.outcomes[series] = Outcome("failed" if reason == choice.UNKNOWN else "skipped", reason)
         self._fetch(choice.wanted(plan))
         self._folder.put_away_others(choice.wanted(plan))
         self._annotations.copy(annotation_files, self._folder.dicom / ANNOTATIONS)
-        if not any(outcome.receipt for outcome in self.outcomes.values()):
+        if choice.wanted(plan) and not any(outcome.receipt for outcome in self.outcomes.values()):
             reason = next(outcome.reason for outcome in self.outcomes.values() if outcome.status == "failed")
             raise Outage(f"cohorts.{self._cohort.name}: no series could be downloaded. {reason}")
         self._fetch_clinical_table()
@@ -120,8 +120,8 @@ class CollectionDownload:
         boxed_patients = self._annotations.boxes.keys() if are_boxes_known else None
         return choice.choose(self._services.listing(), self._cohort, boxed_patients)
 
-    def _make_plan(self) -> tuple[choice.Plan, list[str]]:
-        plan = self._choose_from_listing()
+    def _make_plan(self, is_forgotten: Callable[[str], bool]) -> tuple[choice.Plan, list[str]]:
+        plan = {one: reason for one, reason in self._choose_from_listing().items() if not is_forgotten(one.patient_id)}
         if self._follows_outlines:
             self._fetch([series for series in choice.wanted(plan) if series.modality in choice.OUTLINES])
             spare = self._scans_without_outline(plan, lambda one: choice.referenced_series(self._folder.place(one)))
