@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 from pydantic import BeforeValidator, Field, model_validator
 
 from lungops.errors import LungopsError
+from lungops.modeling.heads import HEADS
 from lungops.settings.section import HomePath, Section
 
 T = TypeVar("T")
@@ -88,6 +89,7 @@ class NetworkSettings(Section):
             return {
                 "numbers": [self.ensemble_head, head_options(self.ensemble_head)],
                 "crops": [network, self.options_of(network, dimensions, head_options)],
+                "code": [[HEADS[name].library, HEADS[name].revision] for name in (self.ensemble_head, network)],
             }
         resnet = self.resnet.model_dump(mode="json") | {"precision": self.precision}
         if self.medicalnet and dimensions == 3:
