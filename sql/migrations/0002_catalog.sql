@@ -66,6 +66,8 @@ CREATE TABLE lungops.scan (
     scanner_model text
 );
 CREATE INDEX ON lungops.scan (cohort, unit);
+CREATE INDEX ON lungops.scan (pixel_digest);
+CREATE INDEX ON lungops.scan USING hash (series_uid);
 
 CREATE TABLE lungops.lesion (
     lesion_id text PRIMARY KEY,

@@ -1,5 +1,6 @@
 """PASCAL VOC boxes, one XML file a slice, chained into lesions."""
 
+from bisect import bisect_right
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -50,21 +51,24 @@ def read_boxes(path: Path, source: str, image: Slice, layout: Layout) -> list[Bo
 
 def chain_boxes(boxes: list[Box], layout: Layout) -> Iterator[tuple[Region, list[str]]]:
     """Yield each lesion, the largest first, with the files that its boxes came from."""
-    chains: list[list[Box]] = []
-    for box in sorted(boxes):
-        touching = [chain for chain in chains if any(_touch(box, other, layout) for other in reversed(chain))]
-        chains = [chain for chain in chains if chain not in touching]
-        chains.append([*(other for chain in touching for other in chain), box])
+    boxes = sorted(boxes)
+    reach = max(1, WIDEST_GAP_MM / layout.slice_spacing_mm)
+    chain_of = [[index] for index in range(len(boxes))]
+    for i, box in enumerate(boxes):
+        for j in range(i + 1, bisect_right(boxes, box.slice_index + reach, key=lambda other: other.slice_index)):
+            if chain_of[i] is not chain_of[j] and _overlap(box, boxes[j]):
+                joined = chain_of[j]
+                chain_of[i] += joined
+                for index in joined:
+                    chain_of[index] = chain_of[i]
+    chains = [[boxes[index] for index in chain] for first, chain in enumerate(chain_of) if chain[0] == first]
     chains.sort(key=lambda chain: -sum((box.bottom - box.top) * (box.right - box.left) for box in chain))
     for number, chain in enumerate(chains, 1):
         yield Region(f"box {number}", partial(_draw, chain)), sorted({box.source for box in chain})
 
 
-def _touch(a: Box, b: Box, layout: Layout) -> bool:
-    if min(a.bottom, b.bottom) <= max(a.top, b.top) or min(a.right, b.right) <= max(a.left, b.left):
-        return False
-    slices_apart = abs(a.slice_index - b.slice_index)
-    return slices_apart <= 1 or slices_apart * layout.slice_spacing_mm <= WIDEST_GAP_MM
+def _overlap(a: Box, b: Box) -> bool:
+    return min(a.bottom, b.bottom) > max(a.top, b.top) and min(a.right, b.right) > max(a.left, b.left)
 
 
 def _draw(chain: list[Box], layout: Layout) -> Clipped:

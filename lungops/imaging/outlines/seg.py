@@ -40,7 +40,7 @@ def read_seg(path: Path) -> Document:
                 frame_uid=tags.text("FrameOfReferenceUID"),
             )
             for segment in tags.items("SegmentSequence")
-            if (number := segment.integer("SegmentNumber"))
+            if (number := segment.integer("SegmentNumber")) or frames.kind != "LABELMAP"
         ]
         series_uids = {item.text("SeriesInstanceUID") for item in tags.items("ReferencedSeriesSequence")}
         return Document(tags.text("SOPInstanceUID"), regions, series_uids - {""}, partial(_referenced_images, tags))
@@ -58,6 +58,8 @@ class _Frames:
         self.tags = tags
         self.shape = (tags.integer("Rows"), tags.integer("Columns"))
         self.kind = tags.text("SegmentationType")
+        segments = tags.items("SegmentSequence")
+        self.sole_segment = segments[0].integer("SegmentNumber") if len(segments) == 1 else -1
         SLICE_PIXELS.check(self.shape[0] * self.shape[1])
         VOXELS.check(self.shape[0] * self.shape[1] * tags.integer("NumberOfFrames", 1))
 
@@ -73,7 +75,7 @@ class _Frames:
             found = [
                 (piece, *self._place(frame, layout))
                 for index, frame in enumerate(self.frames)
-                if self.kind == "LABELMAP" or frame.integer("ReferencedSegmentNumber", 1) == segment
+                if self.kind == "LABELMAP" or frame.integer("ReferencedSegmentNumber", self.sole_segment) == segment
                 if (piece := Mask.around(self._inside(index, segment)[None])).voxels.size
             ]
         if not found:

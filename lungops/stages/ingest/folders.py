@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from lungops.digests import digest
 from lungops.errors import Outage, Rejection
+from lungops.stages.care.tombstones import Tombstones
 from lungops.stages.ingest import catalog
 from lungops.stages.ingest.records import Row, Unreadable, rules_key, source_folder, stamp_of
 from lungops.stages.night import Night
@@ -38,9 +39,11 @@ def survey(night: Night, cohort: str) -> None:
     stamps = {row.path: row.stamp for row in known}
     found = _find_files(night, cohort, stamps)
     changed = [file for file in found.values() if not file.stamp or file.stamp != stamps.get(file.path)]
+    tombstones = Tombstones(night, cohort)
+    changed = [file for file in changed if file.path in stamps or not tombstones.has_file(file.path, file.stamp)]
     gone = stamps.keys() - found.keys()
     catalog.forget_files(night.db, cohort, gone)
-    _index(night, cohort, changed, stamps)
+    _index(night, cohort, changed, stamps, tombstones)
     _assign_units(night, cohort, _stored_files(night, cohort) if changed or gone else known)
 
 
@@ -107,13 +110,16 @@ def _found(relative: str, absolute: str, status: os.stat_result | OSError) -> Fo
     return Found(location.decode(errors="backslashreplace"), location, absolute, status)
 
 
-def _index(night: Night, cohort: str, files: list[Found], stamps: dict[str, str | None]) -> None:
+def _index(
+    night: Night, cohort: str, files: list[Found], stamps: dict[str, str | None], tombstones: Tombstones
+) -> None:
     tasks = [files[start : start + FILES_A_TASK] for start in range(0, len(files), FILES_A_TASK)]
     workers = night.workers if len(files) > FILES_WORTH_WORKERS else 1
     for task, rows in night.track(map_parallel(_describe_all, tasks, workers), len(tasks), f"Headers of {cohort}"):
         if isinstance(rows, Rejection):
             alone = map_parallel(_describe, task, workers)
             rows = [_row(file, str(row)) if isinstance(row, Rejection) else row for file, row in alone]
+        rows = tombstones.sift(rows)
         night.db.insert("file", (row | {"cohort": cohort} for row in rows), replace_on=("cohort", "path"))
         if failed := sum(row["status"] == "rejected" and row["stamp"] != stamps.get(row["path"], "") for row in rows):
             night.count(failed=failed)

@@ -7,6 +7,7 @@ from pathlib import Path
 from lungops.digests import digest
 from lungops.errors import Outage
 from lungops.sources.manifests import read_manifest
+from lungops.stages.care.tombstones import Tombstones
 from lungops.stages.ingest import catalog
 from lungops.stages.ingest.records import Row, rules_key, source_folder, stamp_of
 from lungops.stages.night import Night
@@ -78,7 +79,10 @@ def _entries(night: Night, cohort: str) -> dict[int, Row]:
         raise Outage(f"Cohort {cohort}: the manifest {manifest} is missing. Restore it or correct `manifest`.")
     entries = {}
     seen: Counter[str] = Counter()
+    tombstones = Tombstones(night, cohort)
     for row in read_manifest(manifest, settings):
+        if tombstones.has_patient(row.patient_id):
+            continue
         paths = {column: _relative(getattr(row, column), source_folder(settings)) for column in FILE_COLUMNS}
         identity = digest(row.patient_id, row.lesion_name, paths)
         seen[identity] += 1

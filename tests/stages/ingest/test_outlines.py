@@ -146,6 +146,14 @@ def test_a_seg_on_another_grid(site, phantom, way):
     phantom.assert_matches(site.add(phantom, outlines=[regridded(phantom, way).seg()]).lesion)
 
 
+def test_a_seg_of_one_segment_without_positions_or_numbers_follows_its_source_images(site, phantom):
+    seg = phantom.seg()
+    seg.SegmentSequence[0].SegmentNumber = 0
+    for groups in seg.PerFrameFunctionalGroupsSequence:
+        del groups.PlanePositionSequence, groups.SegmentIdentificationSequence
+    phantom.assert_matches(site.add(phantom, outlines=[seg]).lesion)
+
+
 def test_a_seg_with_thicker_slices_leaves_no_stripes(site, phantom):
     coarse = Phantom(
         phantom.patient, spacing=(7.5, 0.9, 0.7), origin=tuple(phantom.position([1, 0, 0])), mask=RING[1:4]
@@ -239,6 +247,11 @@ def test_boxes_are_chained_into_lesions(site, phantom, tmp_path):
     large, small = site.ingest(f'boxes = "{tmp_path}"').lesions
     phantom.with_mask(block((2, 7), (5, 11), (18, 27))).assert_matches(large)
     phantom.with_mask(OTHER).assert_matches(small)
+
+
+def test_outlines_can_be_made_boxes(site, phantom):
+    site.add(phantom.with_mask(RING))
+    phantom.with_mask(block((2, 5), (4, 16), (10, 26))).assert_matches(site.ingest("as_boxes = true").lesion)
 
 
 @pytest.mark.parametrize(("box", "cause"), [((9, 5, 1, 4), "ends before"), ((1, "x", 1, 4), "<ymax>")])
