@@ -1,18 +1,20 @@
 import io
 import os
 import sys
+from dataclasses import replace
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 from lungops.errors import Outage
-from lungops.modeling.examples import Examples, class_weights
+from lungops.modeling.examples import Examples, class_weights, estimator_scores
 from lungops.modeling.fitting import Fold, Model, choose_threshold
-from lungops.modeling.heads import HEADS, linear, slices, trees
+from lungops.modeling.heads import HEADS, boosting, forest, linear, slices
 from lungops.modeling.preparation import Inputs
 
 
@@ -34,17 +36,29 @@ def test_logistic_equals_scikit_learns_also_on_wide_tables(n_features):
     assert linear.fit_logistic(data, {"C": 1}).predict(new.x) == pytest.approx(reference, abs=0.01)
 
 
-def test_the_forests_threshold_rests_on_out_of_bag_scores():
-    data = examples()
-    reference = RandomForestClassifier(
-        40, class_weight="balanced", max_leaf_nodes=15_000, oob_score=True, random_state=0
-    )
-    reference.fit(data.x, data.y)
-    fitted = trees.fit_forest(data, {**HEADS["random-forest"].options, "n_estimators": 40})
-    assert fitted.held_out == pytest.approx(reference.oob_decision_function_[:, 1])
+@pytest.mark.parametrize("is_classification", [True, False])
+def test_the_forest_agrees_with_scikit_learns_as_two_of_its_seeds_do(is_classification):
+    data, new = replace(examples(), is_classification=is_classification), examples(seed=1).x
+    kind = partial(RandomForestClassifier, class_weight="balanced") if is_classification else RandomForestRegressor
+    first, second = (estimator_scores(kind(200, random_state=seed).fit(data.x, data.y), new) for seed in (0, 1))
+    ours = forest.fit_forest(data, {**HEADS["random-forest"].options, "n_estimators": 200}).predict(new)
+    assert np.abs(ours - first).mean() < 1.3 * np.abs(second - first).mean()
 
 
-@pytest.mark.parametrize("boost", [trees._xgboost, trees._catboost])
+def test_the_forests_out_of_bag_scores_know_nothing_of_the_patient():
+    triplets = examples(signal=0).take(np.repeat(np.arange(90), 3))
+    fitted = forest.fit_forest(triplets, {**HEADS["random-forest"].options, "n_estimators": 50})
+    assert roc_auc_score(triplets.y, fitted.predict(triplets.x)) > 0.99
+    assert roc_auc_score(triplets.y, fitted.held_out) < 0.65
+
+
+def test_the_forest_balances_classes_also_within_patients():
+    data = replace(examples(), patients=np.minimum(np.arange(90) // 2, 30))
+    weights = forest._samples(data, 4000, np.random.RandomState(0)).sum(axis=0)
+    assert np.average(data.y, weights=weights) == pytest.approx(0.5, abs=0.01)
+
+
+@pytest.mark.parametrize("boost", [boosting._xgboost, boosting._catboost])
 def test_boosting_keeps_the_rounds_up_to_and_including_the_best(boost):
     options = {**HEADS[boost.__name__[1:]].options, "patience": 4}
     training, validation = examples(), examples(seed=1)

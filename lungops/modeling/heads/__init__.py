@@ -60,19 +60,23 @@ HEADS = {
         reads="slices",
     ),
     "random-forest": Head(
-        "trees:fit_forest",
+        "forest:fit_forest",
         TREES,
         _SKLEARN,
         {"n_estimators": 300, "max_leaf_nodes": 15_000, "min_samples_leaf": 1, "regression_features": 1.0},
+        revision=2,
     ),
     "xgboost": Head(
-        "trees:fit_xgboost",
+        "boosting:fit_xgboost",
         TREES,
         ("xgboost-cpu", "xgboost"),
         {"learning_rate": 0.1, "max_depth": 6, "max_bin": 32, **_STOPPING},
     ),
     "catboost": Head(
-        "trees:fit_catboost", TREES, ("catboost",), {"learning_rate": 0.05, "depth": 6, "border_count": 32, **_STOPPING}
+        "boosting:fit_catboost",
+        TREES,
+        ("catboost",),
+        {"learning_rate": 0.05, "depth": 6, "border_count": 32, **_STOPPING},
     ),
     "tabpfn": Head("in_context:fit_tabpfn", NETWORK, ("tabpfn",), {"n_estimators": 32}, max_features=2000),
     "tabicl": Head("in_context:fit_tabicl", NETWORK, ("tabicl",), {"n_estimators": 8}),

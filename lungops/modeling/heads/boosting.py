@@ -1,8 +1,7 @@
-"""The random forest, and boosting that stops early on an inner fold and is then refitted to all the lesions."""
+"""XGBoost and CatBoost, which stop early on an inner fold and are then refitted to all the lesions."""
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -11,26 +10,6 @@ from lungops.modeling.heads import Options
 
 Boost = Callable[[Examples, Options, int, Examples | None], tuple[Predict, int]]
 """Trains for so many rounds or, given validation lesions, to their best one. Returns the rounds kept."""
-
-
-def fit_forest(data: Examples, options: Options) -> Fitted:
-    from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
-
-    settings = {**options, "random_state": data.seed}
-    share = settings.pop("regression_features")
-    if not data.is_classification:
-        forest = RandomForestRegressor(max_features=share, **settings).fit(data.x, data.y)
-        return Fitted(partial(estimator_scores, forest))
-    forest = RandomForestClassifier(class_weight="balanced", **settings).fit(data.x, data.y)
-    return Fitted(partial(estimator_scores, forest), _out_of_bag(forest, data.x))
-
-
-def _out_of_bag(forest: Any, x: np.ndarray) -> np.ndarray:
-    """Each lesion's mean score over the trees that did not draw it; NaN if all did, where scikit-learn gives 0."""
-    x = np.ascontiguousarray(x, np.float32)
-    scores = np.array([tree.predict_proba(x, check_input=False)[:, 1] for tree in forest.estimators_])
-    unseen = np.array([np.bincount(drawn, minlength=len(x)) == 0 for drawn in forest.estimators_samples_])
-    return np.ma.masked_array(scores, ~unseen).mean(axis=0).filled(np.nan)
 
 
 def fit_xgboost(data: Examples, options: Options) -> Fitted:
