@@ -3,15 +3,22 @@
 from pathlib import Path
 
 import numpy as np
-from pydicom import Dataset
+from pydicom import Dataset, uid
 from pydicom.pixels import pixel_array
-from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian
 
 from lungops.errors import Rejection
 from lungops.imaging.dicom.slices import Slice
 from lungops.imaging.dicom.tags import TRUNCATED, parsing, read_whole
 from lungops.imaging.hounsfield import AIR_FLOOR
 
+DECODERS = {
+    uid.JPEG2000Lossless: "pillow",
+    uid.JPEG2000: "pillow",
+    uid.JPEGLSLossless: "pyjpegls",
+    uid.JPEGLSNearLossless: "pyjpegls",
+    uid.RLELossless: "pydicom",
+}
+"""GDCM, which pydicom would try first, aborts the process on some damaged streams. It is left with lossless JPEG."""
 TISSUE_HU = (-1000, 3000)
 """A declared padding value in this range is also a real one, and is left alone."""
 
@@ -74,9 +81,9 @@ def _decode(one: Slice, opened: dict[Path, Dataset]) -> np.ndarray:
 def decode_frame(dataset: Dataset, number: int) -> np.ndarray:
     if "TransferSyntaxUID" not in dataset.file_meta:
         is_implicit = dataset.original_encoding[0]
-        dataset.file_meta.TransferSyntaxUID = ImplicitVRLittleEndian if is_implicit else ExplicitVRLittleEndian
+        dataset.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian if is_implicit else uid.ExplicitVRLittleEndian
     try:
-        return pixel_array(dataset, index=number)
+        return pixel_array(dataset, index=number, decoding_plugin=DECODERS.get(dataset.file_meta.TransferSyntaxUID, ""))
     except NotImplementedError:
         raise Rejection("Its compression is not one that lungops can decode. Export it uncompressed.") from None
 

@@ -7,6 +7,7 @@ import pydicom
 import pytest
 import SimpleITK as sitk
 
+from lungops.imaging.dicom.pixels import decode_frame
 from lungops.imaging.dicom.slices import Slice
 from lungops.imaging.dicom.stacks import split_series
 from lungops.imaging.dicom.volumes import lay_out
@@ -191,3 +192,10 @@ def test_each_encoding_of_a_real_seg(site, real_data, ending):
     shutil.copytree(real_data / "odd-dicom/dcmqi/ct-3slice", site.folder / "ct")
     shutil.copy(real_data / f"odd-dicom/pydicom-data/liver{ending}.dcm", site.folder)
     assert site.ingest('tumor = "liver"').lesion.n_voxels == 107098
+
+
+@pytest.mark.parametrize("codec", ["rle", "jpeg", "jpegls", "j2k"])
+def test_real_compressed_pixels_decode_as_itk_decodes_them(real_data, codec):
+    path = real_data / f"odd-dicom/dicom2nifti/compressed-MR/compressed_{codec}/001/IM-0001-0001-0001.dcm"
+    expected = sitk.GetArrayFromImage(sitk.ReadImage(path))[0]
+    np.testing.assert_array_equal(decode_frame(pydicom.dcmread(path), 0), expected)

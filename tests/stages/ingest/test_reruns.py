@@ -13,7 +13,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lungops.errors import Outage
+from lungops.errors import Outage, Rejection
 from lungops.stages import ingest
 from lungops.stages.ingest import catalog
 from lungops.stages.night import Batch
@@ -287,6 +287,16 @@ def test_batches_share_the_work_and_a_killed_night_resumes(site):
     assert 0 < done < 6 and ingest.prepare(night) == 6 - done
     night = site.make_night(DICOM.replace("workers = 1", "workers = 2"), site.home)
     assert run_stage(night, "ingest").n_computed == 2 * (6 - done)
+
+
+def test_a_patient_whose_worker_dies_is_set_aside_until_a_file_changes(site, phantom, monkeypatch):
+    monkeypatch.setattr(ingest, "map_parallel", lambda _, jobs, workers: [(job, Rejection("It died.")) for job in jobs])
+    stored = site.add(phantom)
+    assert {row.reason for row in (stored.scan, *stored.files)} == {"It died."}
+    monkeypatch.undo()
+    assert site.ingest().scan.status == "rejected"
+    phantom.assert_matches(site.add(phantom).lesion)
+    assert stored.scan.status == "ready"
 
 
 def test_unused_stored_files_are_deleted_after_a_day(site, phantom, monkeypatch):

@@ -257,6 +257,16 @@ def test_compressed_series_are_the_same(site, phantom, syntax, is_signed):
     assert_same(site, phantom)
 
 
+@pytest.mark.parametrize("syntax", [uid.JPEG2000Lossless, uid.JPEGLSLossless, uid.JPEGLosslessSV1, uid.RLELossless])
+def test_a_damaged_compressed_stream_rejects_its_file(site, phantom, syntax):
+    path = phantom.write(site.folder)[4]
+    recode(path, syntax)
+    data = path.read_bytes()
+    start = data.rindex(b"\xfe\xff\x00\xe0") + 8
+    path.write_bytes(data[:start] + b"\x07" * 40 + data[start + 40 :])
+    assert "damaged" in site.ingest().file(path).reason
+
+
 def test_deflated_series_are_the_same(site, phantom):
     for z, dataset in enumerate(phantom.slices()):
         save(dataset, site.folder / phantom.patient / f"{z}.dcm", uid.DeflatedExplicitVRLittleEndian)
