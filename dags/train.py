@@ -1,6 +1,6 @@
 """Fits the heads whose data changed, scores all lesions, and chooses each task's champion.
 
-Networks and the tabular foundation models train in `work_gpu`, all other heads in `work_cpu`.
+Networks train in `work_gpu`, all other heads in `work_cpu`.
 
 | If | Then |
 |---|---|

@@ -10,7 +10,7 @@ import typer
 
 from lungops.cli.options import HomeOption
 from lungops.cli.signals import stop_on_signals
-from lungops.cli.terminal import printable, progress_bar
+from lungops.cli.terminal import printable, progress_bar, show_log
 from lungops.home import Home
 from lungops.stages.names import Stage
 
@@ -30,6 +30,7 @@ def run(
 
     night = replace(open_night(Home.find(home)), tracker=progress_bar)
     stop_on_signals(night.home)
+    show_log()
     print_stages(night, run_stages(night, until, lambda: print("Waiting for another night to end.", flush=True)))
     print("`lungops status` shows the results and anything that was rejected.")
 

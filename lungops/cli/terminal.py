@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import logging
 import re
 import sys
 from collections.abc import Iterable, Iterator
 from datetime import datetime
-from typing import Any
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rich.console import Console
 
 CONTROL_CODES = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -35,10 +40,26 @@ def _cell(value: Any) -> str:
 
 
 def progress_bar(items: Iterable[Any], total: int, description: str) -> Iterator[Any]:
-    from rich.console import Console
     from rich.markup import escape
     from rich.progress import MofNCompleteColumn, Progress
 
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(*columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as progress:
+    with Progress(*columns, console=_console(), transient=True, disable=not sys.stderr.isatty()) as progress:
         yield from progress.track(items, total, description=escape(printable(description)))
+
+
+def show_log() -> None:
+    """Print lungops' own log, such as a network's epochs, above the progress bar."""
+    from rich.logging import RichHandler
+
+    log = logging.getLogger("lungops")
+    log.addHandler(RichHandler(console=_console(), show_path=False, show_level=False, log_time_format="%X"))
+    log.setLevel(logging.INFO)
+    log.propagate = False
+
+
+@cache
+def _console() -> Console:
+    from rich.console import Console
+
+    return Console(stderr=True)
