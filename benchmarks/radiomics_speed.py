@@ -15,6 +15,7 @@ os.environ.update(
 import argparse
 import multiprocessing
 import re
+import subprocess
 import tempfile
 import time
 import warnings
@@ -65,7 +66,7 @@ def their_maps(volume: Volume, mask: Mask) -> object:
     from lungops.radiomics import reference
 
     patch = reference.prepare(Patch(volume, mask), parse_parameters(MAPS), clip=WINDOW_HU)
-    # Small batches are its fastest.
+    # Without batches it would need several GB.
     params = {
         "setting": {"additionalInfo": False},
         "voxelSetting": {"voxelBatch": 200},
@@ -98,6 +99,19 @@ def compare(name: str, volume: Volume, mask: Mask) -> tuple[float, float, float]
     return seconds(ours), total, total - min(resampling)
 
 
+def compare_pictologics(python: str, lesion: str, volume: Volume, mask: Mask) -> None:
+    with tempfile.NamedTemporaryFile() as file:
+        np.savez(file, hu=volume.hu, mask=mask.on_grid(volume.hu.shape), spacing=volume.spacing)
+        file.flush()
+        command = [python, Path(__file__).with_name("radiomics_pictologics.py"), file.name]
+        environment = os.environ | {"NUMBA_NUM_THREADS": "1", "PICTOLOGICS_DISABLE_WARMUP": "1"}
+        theirs, count = subprocess.check_output(command, text=True, env=environment).split()[-2:]
+    ours = seconds(partial(measure, volume, mask, FEATURE_SETS["radiomics-3d"]))
+    print(
+        f"  {lesion:16} lungops {1000 * ours:8.1f} ms   pictologics {1000 * float(theirs):7.0f} ms for {count} features"
+    )
+
+
 def peak_megabytes(stored: Path, mask: Mask) -> int:
     for feature_set in FEATURE_SETS.values():
         measure(Volume.read(stored), mask, feature_set)
@@ -105,12 +119,15 @@ def peak_megabytes(stored: Path, mask: Mask) -> int:
 
 
 def main() -> None:
-    from radiomics_lesions import whole_scans
+    from radiomics_lesions import crops, whole_scans
 
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--sets", nargs="*", default=list(TARGETS), choices=list(TARGETS))
-    names, lesions = parser.parse_args().sets, list(whole_scans())
-    for name in names:
+    parser.add_argument("--pictologics", metavar="PYTHON", help="an interpreter that has pictologics, to time it too")
+    options, lesions = parser.parse_args(), list(whole_scans())
+    for name in options.sets:
+        if name in FEATURE_SETS:
+            measure(*next(crops("luna-nodules"))[1:], FEATURE_SETS[name], "pyradiomics")  # It imports on first use.
         times = []
         for lesion, volume, mask in lesions[:1] if name == "maps" else lesions:
             times.append(compare(name, volume, mask))
@@ -121,6 +138,8 @@ def main() -> None:
             f"{name}: {ratio:.0f} times PyRadiomics, target {TARGETS[name]}; {bare:.0f} without its resampling",
             flush=True,
         )
+    for each in lesions if options.pictologics else ():
+        compare_pictologics(options.pictologics, *each)
     lesion, volume, mask = lesions[-1]
     with tempfile.NamedTemporaryFile() as file, multiprocessing.get_context("spawn").Pool(1) as pool:
         volume.write(file)

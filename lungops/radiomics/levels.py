@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import cached_property, lru_cache
 from itertools import product
 from typing import NamedTuple
@@ -83,10 +84,14 @@ class Levels(NamedTuple):
     counts: np.ndarray
 
 
+def check_finite(lowest: np.number, highest: np.number) -> None:
+    if not math.isfinite(float(highest) - float(lowest)):
+        raise Rejection("The image has NaN or infinite values in or near the lesion. Replace them.")
+
+
 def bin_edges(lowest: np.number, highest: np.number, settings: ImageSettings) -> np.ndarray:
     """Return the lower edge of each bin. They are computed in the image's own precision, as in PyRadiomics."""
-    if not (np.isfinite(lowest) and np.isfinite(highest)):
-        raise Rejection("The image has NaN or infinite values in or near the lesion. Replace them.")
+    check_finite(lowest, highest)
     if lowest.dtype.kind != "f":
         lowest, highest = np.float64(lowest), np.float64(highest)
     if settings.binCount:

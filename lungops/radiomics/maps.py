@@ -8,7 +8,7 @@ import numpy as np
 from lungops.errors import LungopsError, Rejection
 from lungops.radiomics.glcm import MARGINAL_ENTROPY, direction_weights
 from lungops.radiomics.grid import lay_grid, resample_mask
-from lungops.radiomics.levels import Lattice, bin_edges, discretise
+from lungops.radiomics.levels import Lattice, bin_edges, check_finite, discretise
 from lungops.radiomics.names import GLCM, INVARIANT_DESCRIPTORS
 from lungops.radiomics.native import resegment
 from lungops.radiomics.parameters import Parameters
@@ -70,8 +70,7 @@ def glcm3d_maps(volume: Volume, mask: Mask, margin: int = 0) -> tuple[np.ndarray
     box = patch.padded_box(margin)
     wanted = np.zeros(patch.image.shape, bool)
     wanted[box] = True
-    if not np.isfinite(patch.image).all():
-        raise Rejection("The image has NaN or infinite values in or near the lesion. Replace them.")
+    check_finite(patch.image.min(), patch.image.max())
     lattice = Lattice(np.ones_like(wanted), (1,), None)
     edges = np.linspace(*WINDOW_HU, GLCM3D_BINS, endpoint=False)
     levels = discretise(patch.image.astype(np.float64).ravel(), edges, lattice)

@@ -157,7 +157,7 @@ class Parameters:
         classes = [kind for kind in self.features if not kind.startswith("shape")]
         images = [name for kind, own in self.image_types.items() for name in image_names(kind, own, dimensions)]
         groups = [*product(["original"], shapes), *product(images, classes)]
-        return [f"{image}_{kind}_{name}" for image, kind in groups for name in self.features[kind]]
+        return list(dict.fromkeys(f"{image}_{kind}_{name}" for image, kind in groups for name in self.features[kind]))
 
     def allows(self, shape_class: str, dimensions: int) -> bool:
         if shape_class == "shape":

@@ -11,7 +11,15 @@ from lungops.radiomics import extract
 from tests.radiomics.oracle import image_of, lesion, lesion_arrays
 
 PARAMS = {"setting": {"binWidth": 10}, "imageType": {"LoG": {"sigma": [1.0]}}, "featureClass": {"ngtdm": []}}
-YAML = "# Température\nsetting:\n  binWidth: 1e1\n  weightingNorm:\nimageType:\n  LoG: {sigma: [1.0]}\nfeatureClass:\n  ngtdm:\n"
+YAML = """# 10 HU à la fois
+setting:
+  binWidth: 1e1
+  weightingNorm:
+imageType:
+  LoG: {sigma: [1.0]}
+featureClass:
+  ngtdm:
+"""
 
 
 @pytest.mark.parametrize(
