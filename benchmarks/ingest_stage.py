@@ -5,6 +5,7 @@ uv run python benchmarks/ingest_stage.py unchanged   # 100,000 generated slices
 """
 
 import argparse
+import io
 import os
 import subprocess
 import sys
@@ -69,7 +70,7 @@ def scaling(folder):
                 ingest(f"{total.stop} patients, {count} workers", home)
 
 
-def slice_template(folder):
+def slice_template():
     image = Dataset()
     image.update(
         {
@@ -87,12 +88,13 @@ def slice_template(folder):
     image.set_pixel_data(
         np.arange(0, 1024, 16, np.uint16).reshape(8, 8), "MONOCHROME2", 16, generate_instance_uid=False
     )
-    image.save_as(folder / "template", enforce_file_format=True)
-    return (folder / "template").read_bytes()
+    file = io.BytesIO()
+    image.save_as(file, enforce_file_format=True)
+    return file.getvalue()
 
 
 def unchanged(folder, n_files=100_000):
-    template = slice_template(folder)
+    template = slice_template()
     for number in range(n_files):
         series, z = divmod(number, SLICES_A_SERIES)
         data = template.replace(b"777777", b"%06d" % series).replace(b"888888", b"%06d" % z)
