@@ -83,7 +83,7 @@ def _join_grids(image: sitk.Image, volume: Volume, lesion: Patch, settings: Sett
     _check_overlap(volume, lesion)
     spacing = settings.resampledPixelSpacing if settings.resamples else None
     grid = spacing and lay_grid(lesion, spacing, settings.padDistance, image_spacing=volume.spacing)
-    if not grid or not settings.interpolator:
+    if not grid:
         labels = to_image(lesion.mask.on_grid(lesion.image.shape).view(np.uint8), lesion.volume, lesion.dimensions)
         moved = Mask.around(to_volume(interpolate(labels, image, "sitkNearestNeighbor")).hu)
         check_size(moved, settings, " on the image's grid")
@@ -93,7 +93,7 @@ def _join_grids(image: sitk.Image, volume: Volume, lesion: Patch, settings: Sett
     check_size(moved, settings, " after resampling")
     if settings.normalize:
         volume = replace(volume, hu=normalise(volume.hu, settings))
-    values = interpolate_volume(volume, grid.volume, settings.interpolator, lesion.dimensions)
+    values = interpolate_volume(volume, grid.volume, settings, lesion.dimensions)
     return Patch(replace(grid.volume, hu=values), moved, lesion.dimensions)
 
 

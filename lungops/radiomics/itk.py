@@ -3,6 +3,7 @@
 import numpy as np
 import SimpleITK as sitk
 
+from lungops.radiomics.parameters import Settings
 from lungops.volume import Volume
 
 
@@ -27,9 +28,9 @@ def to_volume(image: sitk.Image, *, copy: bool = True) -> Volume:
     return Volume(array[None], (width, height, 1.0), (x, y, 0.0), (a, b, 0.0, c, d, 0.0, 0.0, 0.0, 1.0))
 
 
-def interpolate_volume(volume: Volume, grid: Volume, interpolator: str | int, dimensions: int) -> np.ndarray:
+def interpolate_volume(volume: Volume, grid: Volume, settings: Settings, dimensions: int) -> np.ndarray:
     image, target = (to_image(each.hu, each, dimensions) for each in (volume, grid))
-    return to_volume(interpolate(image, target, interpolator)).hu
+    return to_volume(interpolate(image, target, settings.interpolator or "sitkBSpline")).hu
 
 
 def interpolate(image: sitk.Image, grid: sitk.Image, interpolator: str | int) -> sitk.Image:

@@ -1,6 +1,7 @@
 """One lesion of a scan to one feature set's vector, by either engine."""
 
 import warnings
+from collections.abc import Callable
 from importlib import import_module
 from types import ModuleType
 
@@ -12,7 +13,7 @@ from lungops.radiomics.sets import MIN_SLICE_PIXELS, WINDOW_HU, RadiomicsSet
 from lungops.volume import Mask, Volume
 
 ENGINES = {"lungops": "lungops.radiomics.native", "pyradiomics": "lungops.radiomics.reference"}
-POOLINGS = {"mean": np.nanmean, "median": np.nanmedian, "max": np.nanmax}
+POOLINGS: dict[str, Callable[..., np.ndarray]] = {"mean": np.nanmean, "median": np.nanmedian, "max": np.nanmax}
 
 
 def measure(volume: Volume, mask: Mask, feature_set: RadiomicsSet, engine: str = "lungops") -> dict[str, float]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from functools import cached_property, lru_cache
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -89,8 +89,8 @@ def check_finite(lowest: np.number, highest: np.number) -> None:
         raise Rejection("The image has NaN or infinite values in or near the lesion. Replace them.")
 
 
-def bin_edges(lowest: np.number, highest: np.number, settings: ImageSettings) -> np.ndarray:
-    """Return the lower edge of each bin. They are computed in the image's own precision, as in PyRadiomics."""
+def bin_edges(lowest: Any, highest: Any, settings: ImageSettings) -> np.ndarray:
+    """Return each bin's lower edge, computed in the precision of the two NumPy scalars as in PyRadiomics."""
     check_finite(lowest, highest)
     if lowest.dtype.kind != "f":
         lowest, highest = np.float64(lowest), np.float64(highest)

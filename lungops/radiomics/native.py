@@ -96,7 +96,7 @@ def _resample(
     from lungops.radiomics.itk import interpolate_volume
 
     image = (patch.image.clip(*clip) if clip else patch.image).astype(dtype, copy=False)
-    whole = interpolate_volume(replace(patch.volume, hu=image), grid.volume, settings.interpolator, patch.dimensions)
+    whole = interpolate_volume(replace(patch.volume, hu=image), grid.volume, settings, patch.dimensions)
     return target.with_image(whole[box])
 
 

@@ -28,7 +28,7 @@ def _compare(
     i = 0
     while i < sites.size:
         start = np.intp(sites[i])
-        size = min(BLOCK, np.intp(sites[-1]) + 1 - start)
+        size = min(BLOCK, int(np.intp(sites[-1]) + 1 - start))
         own = grey[start:]
         for j in range(size):
             present[j] = dependent[j] = summed[j] = 0

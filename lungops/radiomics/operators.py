@@ -83,7 +83,9 @@ def _mirrored_spline(picks: np.ndarray, weights: np.ndarray, size: int, reach: i
 
 def along(array: np.ndarray, axis: int, operator: Operator, dtype: type) -> np.ndarray:
     """Apply an operator, in float64, to a C-ordered float array that is already cut to its span."""
-    out = np.empty([len(operator.picks) if i == axis else size for i, size in enumerate(array.shape)], dtype)
+    out: np.ndarray = np.empty(
+        [len(operator.picks) if i == axis else size for i, size in enumerate(array.shape)], dtype
+    )
     stride = (array.shape[1] * array.shape[2], array.shape[2], 1)[axis]
     _filter_lines(array.reshape(-1), array.shape[axis], stride, *operator[1:], out.reshape(-1))
     return out

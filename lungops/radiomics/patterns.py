@@ -172,7 +172,7 @@ def _harmonics(subdivisions: int, radius: float, levels: int) -> tuple[np.ndarra
     constant = sph_harm_y(0, 0, polar, azimuth).real
     # Summed term by term: with a bin count, half of the signs lies on a bin edge and rounding picks the side.
     squares = np.square(np.outer(np.append(0, constant.cumsum()), constant))
-    degrees = []
+    degrees: list[tuple[np.ndarray, ...]] = []
     for degree in range(1, levels):
         harmonics = np.column_stack([sph_harm_y(degree, m, polar, azimuth) for m in range(-degree, degree + 1)])
         degrees.append((harmonics.view(np.float64), harmonics.T @ harmonics))

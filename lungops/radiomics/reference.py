@@ -31,7 +31,7 @@ def prepare(
 ) -> Patch:
     """Normalise and resample a scan as float32."""
     settings = parameters.settings
-    options = settings.model_dump() | {"label": 1}
+    options: dict[str, Any] = settings.model_dump() | {"label": 1}
     if settings.resamples:
         lay_grid(patch, options["resampledPixelSpacing"], settings.padDistance)  # It rejects too large a lesion.
     hu = patch.image.astype(np.float32)

@@ -80,7 +80,7 @@ def _census(padded: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         for y in range(height - 1):
             count = xs = squares = case = 0
             for x in range(1, width):
-                inside = np.intp(padded[z, y, x])
+                inside = padded[z, y, x]
                 face = inside + 2 * padded[z, y + 1, x] + 16 * padded[z + 1, y, x] + 32 * padded[z + 1, y + 1, x]
                 # The last cube's face at x + 1 is this one's face at x.
                 case = (case & 0x22) >> 1 | (case & 0x44) << 1 | face << 1
