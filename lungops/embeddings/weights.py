@@ -23,7 +23,7 @@ def download(model: str, revision: str) -> Path:
     try:
         with disable_progress_bars():
             folder = Path(snapshot_download(model, revision=revision, allow_patterns=HUB_FILES))
-    except (OSError, ValueError) as error:
+    except Exception as error:  # A broken transfer raises the errors of whichever transport the client chose.
         cause = str(error.__cause__ or error).strip().partition("\n")[0]
         raise Unavailable(
             f"The weights of {model} (revision {revision}) could not be downloaded. Check the name and the network. "

@@ -92,7 +92,7 @@ def resolve(night: Night, names: Sequence[str]) -> list[EmbeddingSet]:
         try:
             revision = pinned_revision(night, encoders[encoder])
         except Unavailable as error:
-            night.notice(encoder, f"{error}\nLeft out tonight: {', '.join(mine)}.")
+            night.notice(encoder, f"Left out tonight: {', '.join(mine)}. {error}")
             continue
         for name, choice in mine.items():
             settings = encoders[encoder].model_copy(update={"size": choice.size or encoders[encoder].size})
