@@ -5,11 +5,12 @@ folder, or an image of a manifest. `work` rebuilds each such unit from its files
 of edits is that of a fresh build. Code that reads images is imported only when there is something to read.
 """
 
+import os
 from importlib import import_module
 
-from lungops.errors import Rejection
+from lungops.errors import Outage, Rejection
 from lungops.stages.ingest import catalog, folders, manifests
-from lungops.stages.ingest.records import Job, Outcome
+from lungops.stages.ingest.records import Job, Outcome, source_folder
 from lungops.stages.night import Batch, Night
 from lungops.stages.parallel import map_parallel
 
@@ -32,7 +33,12 @@ def work(night: Night, batch: Batch) -> None:
         for result in map_parallel(_build, catalog.load_jobs(night, units[start : start + BATCH_SIZE]), night.workers)
     )
     for job, outcome in night.track(results, len(units), "Reading scans"):
-        catalog.commit(night, job, Outcome.of_crash(job, outcome) if isinstance(outcome, Rejection) else outcome)
+        if isinstance(outcome, Rejection):
+            outcome = Outcome.of_crash(job, outcome)
+        if outcome.files and not all(os.access(job.locate(file.location), os.F_OK) for file in job.files if file.stamp):
+            _postpone(night, job)
+        else:
+            catalog.commit(night, job, outcome)
 
 
 def finish(night: Night) -> None:
@@ -44,6 +50,18 @@ def finish(night: Night) -> None:
     labels.refresh(night)
     catalog.prune_store(night)
     catalog.count_reused(night)
+
+
+def _postpone(night: Night, job: Job) -> None:
+    """The unit lost files since the survey. Only the next survey can tell a deletion from an outage."""
+    query = "SELECT location FROM file WHERE cohort = :cohort AND stamp IS NOT NULL ORDER BY random() LIMIT 100"
+    locations = night.db.column(query, cohort=job.cohort)
+    if not any(os.access(job.locate(bytes(location)), os.F_OK) for location in locations):
+        raise Outage(
+            f"Cohort {job.cohort}: the files under {source_folder(job.rules)} went away while they were read. "
+            "Nothing was deleted. Mount or restore them."
+        )
+    night.notice(f"files of {job.cohort}", "Some went away while they were read. The next night looks again.")
 
 
 def _build(job: Job) -> Outcome:
