@@ -75,7 +75,7 @@ def _run(night: Night, fits: list[Fit], workers: int, threads: int) -> None:
     for fit in fits:
         by_part[fit.part.digest].append(fit)
     by_key = {fit.key: fit for fit in fits}
-    with TemporaryDirectory(prefix="lungops-") as folder:
+    with TemporaryDirectory(dir=night.home.state("scratch")) as folder:
         jobs = [_job(night, group, Path(folder), threads) for group in by_part.values()]
         finished = map_parallel(_work, jobs, workers)
         for job, results in night.track(finished, len(jobs), "Training"):
