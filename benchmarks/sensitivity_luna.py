@@ -42,6 +42,7 @@ use = {heads}
 """
 N_TRIALS = 400
 DEGRADED_SHARE, NOISE_HU, BLUR_MM = 0.4, 600, 1.5
+WINDOW_VOXELS = (40, 40, 3)
 
 
 def night_in(folder, manifest, features, heads, workers):
@@ -114,37 +115,47 @@ def real_errors(data, folder, workers):
         print(f"{plant.__name__}: {inside:.1%} fail inside, {outside:.1%} outside; {declares:.1%} declare a region.")
 
 
-def degrade(source, target, generator):
-    image = sitk.ReadImage(source)
-    hu = gaussian_filter(sitk.GetArrayFromImage(image).astype(np.float32), BLUR_MM / np.array(image.GetSpacing()[::-1]))
-    degraded = sitk.GetImageFromArray(
-        np.clip(hu + generator.normal(0, NOISE_HU, hu.shape), -1024, 3071).astype(np.int16)
-    )
+def central_window(mask):
+    """The crops grow with their nodules, which would tell a predictor the size through any noise."""
+    size = np.minimum(WINDOW_VOXELS, mask.GetSize())
+    centre = np.argwhere(sitk.GetArrayViewFromImage(mask)).mean(axis=0)[::-1]
+    start = np.clip(np.rint(centre - (size - 1) / 2).astype(int), 0, mask.GetSize() - size)
+    return tuple(slice(int(first), int(first + n)) for first, n in zip(start, size, strict=True))
+
+
+def degrade(image, generator):
+    """The noise has the blur's grain, as it has in a scanner. White noise averages out over a nodule."""
+    hu, blur = sitk.GetArrayFromImage(image).astype(float), BLUR_MM / np.array(image.GetSpacing()[::-1])
+    noise = gaussian_filter(generator.normal(size=hu.shape), blur)
+    noisy = np.clip(gaussian_filter(hu, blur) + NOISE_HU * noise / noise.std(), -1024, 3071)
+    degraded = sitk.GetImageFromArray(noisy.astype(np.int16))
     degraded.CopyInformation(image)
-    sitk.WriteImage(degraded, target)
+    return degraded
 
 
 def degraded_copy(data, folder):
     """Write a manifest in which the degraded patients, and only they, have a tube current below 200 mA."""
-    generator = np.random.default_rng(0)
+    generator = np.random.default_rng(1)
     nodules = pd.read_csv(data / "nodules.csv", dtype=str)
     ids = nodules["patient_id"].unique()
     is_degraded = generator.permutation(len(ids)) < DEGRADED_SHARE * len(ids)
     low, high = generator.choice([80, 120, 150, 180], len(ids)), generator.choice([200, 250, 300, 400], len(ids))
     patients = pd.DataFrame({"patient_id": ids, "tube_current_ma": np.where(is_degraded, low, high)})
     nodules = nodules.merge(patients.assign(pitch=random_parameters(generator, len(ids))["pitch"]))
-    nodules[["image", "mask"]] = nodules[["image", "mask"]].map(lambda path: data.resolve() / path)
-    for row in nodules[nodules["tube_current_ma"] < 200].itertuples():
-        nodules.loc[row.Index, "image"] = target = folder.resolve() / "images" / row.image.name
-        target.parent.mkdir(exist_ok=True)
-        degrade(row.image, target, generator)
+    for row in nodules.itertuples():
+        image, mask = sitk.ReadImage(data / row.image), sitk.ReadImage(data / row.mask)
+        window = central_window(mask)
+        image = degrade(image, generator) if row.tube_current_ma < 200 else image
+        for path, volume in ((folder / row.image, image), (folder / row.mask, mask)):
+            path.parent.mkdir(exist_ok=True)
+            sitk.WriteImage(volume[window], path)
     nodules.to_csv(folder / "nodules.csv", index=False)
     return folder / "nodules.csv"
 
 
 def degraded(data, folder, workers):
     manifest = degraded_copy(data, folder)
-    db = night_in(folder, manifest, ["resnet18:box:slices:64px"], ["slice-linear", "logistic"], workers)
+    db = night_in(folder, manifest, ["resnet18:whole:slices:128px"], ["slice-linear", "random-forest"], workers)
     print(*overview(db.scalar("SELECT findings FROM region_analysis")), sep="\n")
     flags = db.frame("SELECT verdict, tube_current_ma < 200 AS degraded FROM scan_flags JOIN scans USING (scan_id)")
     print(pd.crosstab(flags["degraded"], flags["verdict"]))
