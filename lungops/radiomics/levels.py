@@ -100,7 +100,9 @@ def bin_edges(lowest: Any, highest: Any, settings: ImageSettings) -> np.ndarray:
     width = settings.binWidth
     if (float(highest) - float(lowest)) / width > MAX_BINS:
         raise _too_many_levels(f"Intensities from {lowest:g} to {highest:g} need more than {MAX_BINS:,} bins")
-    return np.arange(lowest - lowest % width, highest + 2 * width, width).astype(np.float64, copy=False)
+    edges = np.arange(lowest - lowest % width, highest + 2 * width, width)
+    # A width below the values' precision gives no edge at all.
+    return (edges if edges.size else np.array([lowest])).astype(np.float64, copy=False)
 
 
 def discretise(values: np.ndarray, edges: np.ndarray, lattice: Lattice) -> Levels:

@@ -112,3 +112,8 @@ def test_a_tolerance_accepts_rounding_in_the_masks_geometry():
     image, mask = lesion()
     nudged = image_of(sitk.GetArrayFromImage(mask), origin=(-102.3001, 33.7, -250.1))
     assert extract(image, nudged, {"setting": {"geometryTolerance": 1e-3}}) == extract(image, mask)
+
+
+def test_a_bin_width_below_the_precision_of_a_flat_image_gives_one_level():
+    image, mask = lesion()
+    assert extract(image * 0 + 1e12, mask)["original_firstorder_Uniformity"] == 1
