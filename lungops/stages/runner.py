@@ -20,6 +20,7 @@ from lungops.errors import LungopsError, Outage
 from lungops.home import Home
 from lungops.stages.names import Stage
 from lungops.stages.night import Batch, Night
+from lungops.stages.parallel import wary
 from lungops.warehouse.connect import open_warehouse
 from lungops.warehouse.turns import turn
 
@@ -107,12 +108,19 @@ def check_gates(night: Night) -> None:
 @contextmanager
 def _step(night: Night) -> Iterator[ModuleType]:
     try:
-        yield import_module(f"lungops.stages.{night.stage}")
+        with wary(_died_last_time(night)):
+            yield import_module(f"lungops.stages.{night.stage}")
         night.db.refresh_statistics()
     except Exception as error:
         with suppress(Outage):
             _record_end(night, str(error) if isinstance(error, LungopsError) else f"{type(error).__name__}: {error}")
         raise
+
+
+def _died_last_time(night: Night) -> bool:
+    query = """SELECT finished_at IS NULL OR error LIKE '%MemoryError%' FROM stage_run
+        WHERE stage = :stage AND run_id <> :run_id ORDER BY started_at DESC LIMIT 1"""
+    return bool(night.db.scalar(query, run_id=night.run_id, stage=night.stage))
 
 
 def _record_end(night: Night, error: str | None) -> None:

@@ -95,12 +95,22 @@ class Database:
 
     @contextmanager
     def _connected(self) -> Iterator[sa.Connection]:
-        try:
-            with nullcontext(self._connection) if self._connection else self.engine.begin() as connection:
-                yield connection
-        except (sa.exc.OperationalError, psycopg2.OperationalError, psycopg2.InterfaceError) as error:
-            cause = str(getattr(error, "orig", error)).strip()
-            raise Outage(f"The warehouse cannot be used: {cause}") from error
+        with outages(), nullcontext(self._connection) if self._connection else self.engine.begin() as connection:
+            yield connection
+
+
+@contextmanager
+def outages() -> Iterator[None]:
+    """Turn the errors that say nothing about the query into Outage."""
+    try:
+        yield
+    except (sa.exc.DBAPIError, psycopg2.Error) as error:
+        cause = getattr(error, "orig", error)
+        # A server that dies during a commit gives the plain DatabaseError.
+        is_cut_off = type(cause) is psycopg2.DatabaseError
+        if is_cut_off or isinstance(cause, psycopg2.OperationalError | psycopg2.InterfaceError):
+            raise Outage(f"The warehouse cannot be used: {str(cause).strip()}") from error
+        raise
 
 
 def _names(columns: Iterable[str], *table: str) -> compose.Composable:

@@ -5,9 +5,11 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+import psycopg2
 import sqlalchemy as sa
 
-from lungops.warehouse.database import Database
+from lungops.errors import Outage
+from lungops.warehouse.database import Database, outages
 
 LOCK_CLASS = 0x6C756E67
 POLL_SECONDS = 0.5
@@ -22,18 +24,40 @@ TAKE_IF_FREE = sa.text(
 def turn(db: Database, party: str, on_wait: Callable[[], None] = lambda: None) -> Iterator[None]:
     """Wait until no other party works. Processes of one party, such as a stage's batches, share the turn.
 
-    The turn ends with its connection, so a killed process does not keep it.
+    The turn ends with its connection, so a killed process does not keep it. A restart of the server ends it too,
+    and then `db` raises Outage instead of going on without a turn.
     """
     keys = {"lock_class": LOCK_CLASS, "party": zlib.crc32(party.encode()) >> 1}
-    with db.engine.connect() as connection:
+    with outages(), db.engine.connect() as connection:
         try:
             if not _take(connection, keys):
                 on_wait()
                 while not _take(connection, keys):
                     time.sleep(POLL_SECONDS)
-            yield
+            with _no_reconnecting(db.engine, connection):
+                yield
         finally:
             connection.invalidate()
+
+
+@contextmanager
+def _no_reconnecting(engine: sa.Engine, holder: sa.Connection) -> Iterator[None]:
+    """Refuse new connections once the one that holds the turn is lost."""
+    session = holder.connection.dbapi_connection
+    assert session is not None
+
+    def check(*_: object) -> None:
+        try:
+            session.cursor().execute("SELECT 1")
+            session.rollback()
+        except psycopg2.Error:
+            raise Outage("The warehouse was restarted or cut off. Run again; finished work is kept.") from None
+
+    sa.event.listen(engine, "connect", check)
+    try:
+        yield
+    finally:
+        sa.event.remove(engine, "connect", check)
 
 
 def _take(connection: sa.Connection, keys: dict[str, int]) -> bool:

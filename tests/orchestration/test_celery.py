@@ -13,6 +13,8 @@ from lungops.orchestration.environment import BROKER_VARIABLE
 from lungops.stages.runner import run_stages
 from lungops.warehouse.connect import URL_VARIABLE
 from lungops.warehouse.database import Database
+from lungops.warehouse.programs import postgres_program
+from tests.care.names import PLANTED, plant_names
 from tests.homes import LUNGOPS, SMALL_SETTINGS, write_small_home
 
 pytestmark = pytest.mark.skipif(not shutil.which("redis-server"), reason="needs Redis")
@@ -42,10 +44,20 @@ def kill_tree(pid):
             process.kill()
 
 
+def assert_airflow_knows_no_names(home, warehouse):
+    address = warehouse.set(drivername="postgresql", database=f"{warehouse.database}_airflow").render_as_string()
+    kept = subprocess.run([postgres_program("pg_dump"), address], capture_output=True, check=True).stdout
+    logs = list((home / ".lungops" / "airflow").rglob("*.log"))
+    assert b"lungops_ingest" in kept and any("work_cpu" in str(path) for path in logs)
+    kept += b"".join(path.read_bytes() for path in logs)
+    assert [word for word in PLANTED if word.encode() in kept] == []
+
+
 def test_two_workers_one_killed_mid_batch_give_one_machines_results(
     tmp_path, new_database, make_night, in_background, wait_for
 ):
     write_small_home(tmp_path, n_train=60)
+    plant_names(tmp_path / "generated" / "site_b")
     db, redis_port, port = Database.at(new_database()), free_port(), free_port()
     environment = os.environ | QUICK_RECOVERY | {"LUNGOPS_HOME": str(tmp_path)}
     environment[URL_VARIABLE] = db.engine.url.render_as_string()
@@ -67,6 +79,7 @@ def test_two_workers_one_killed_mid_batch_give_one_machines_results(
         start(*worker)
         assert night.wait(900) == 0
 
+    assert_airflow_knows_no_names(tmp_path, db.engine.url)
     alone = make_night(SMALL_SETTINGS, tmp_path)
     shutil.rmtree(alone.store.root)
     list(run_stages(alone))
