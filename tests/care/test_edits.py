@@ -1,0 +1,43 @@
+"""Any sequence of edits and nights ends as a fresh build does. LUNGOPS_TEST_SEEDS=FIRST:STOP tries other seeds."""
+
+import os
+from random import Random
+
+import pytest
+
+from tests.care.edits import EDITS, change_setting
+from tests.care.lab import assert_same
+
+SEEDS = range(*map(int, os.environ.get("LUNGOPS_TEST_SEEDS", "0:2").split(":")))
+BEFORE_TRAINING = ("files", "scans", "lesions", "label_outcomes", "clinical", "radiomics", "checks", "gates", "shifts")
+
+
+def edit_at_random(lab, random, n):
+    for edit in random.choices([*EDITS, *[change_setting] * 3], k=n):
+        edit(lab, random)
+        print(edit.__name__, end=" ")
+    print(lab.settings)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_whole_nights(lab, fresh_results, seed):
+    random = Random(seed)
+    for until in ("ingest", random.choice(["extract", "train", "flag"]), "flag"):
+        lab.night(until)
+        edit_at_random(lab, random, random.choice([1, 2, 5]))
+    lab.night()
+    wanted = fresh_results(lab)
+    if lab.column("SELECT task FROM gates WHERE NOT is_open"):  # Such a task keeps its last models.
+        wanted = {view: wanted[view] for view in BEFORE_TRAINING}
+    assert_same(lab.results(), wanted)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_many_nights_of_ingest(make_night, built, fresh_results, tmp_path, seed):
+    lab, random = built.copy_sources(tmp_path), Random(-1 - seed)
+    lab.make_night = make_night
+    for _ in range(8):
+        lab.night("ingest")
+        edit_at_random(lab, random, 3)
+    lab.night("ingest")
+    assert_same(lab.results(), fresh_results(lab, "ingest"))
