@@ -87,17 +87,24 @@ def _list_pairs(
     pairs: np.ndarray,
     weights: np.ndarray,
 ) -> int:
-    counts = np.zeros((n, n))
+    cells = n * (n - 1) // 2
+    for k in range(cells):
+        weights[k] = 0.0
     for direction in range(offsets.size):
-        offset, weight = offsets[direction], offset_weights[direction]
+        offset, counts = offsets[direction], np.zeros((n, n), np.int32)
         for i in range(sites.size):
-            counts[ranks[sites[i]], ranks[sites[i] + offset]] += weight
+            site = sites[i]
+            counts[ranks[site], ranks[site + offset]] += 1
+        k = 0
+        for a in range(1, n):
+            for b in range(a, n):
+                pairs[k, 0], pairs[k, 1] = a, b
+                weights[k] += offset_weights[direction] * (counts[a, b] + counts[b, a] * (a != b))
+                k += 1
     listed = 0
-    for a in range(1, n):
-        for b in range(a, n):
-            pairs[listed, 0], pairs[listed, 1] = a, b
-            weights[listed] = counts[a, b] + counts[b, a] if a != b else counts[a, a]
-            listed += weights[listed] > 0
+    for k in range(cells):
+        pairs[listed, 0], pairs[listed, 1], weights[listed] = pairs[k, 0], pairs[k, 1], weights[k]
+        listed += weights[k] > 0
     return listed
 
 

@@ -25,16 +25,16 @@ REACH_IN_SIGMAS = 28
 
 def laplacians(patch: Patch, settings: ImageSettings) -> Iterator[np.ndarray | None]:
     """Yield an image for each sigma, or None where the image is too small for it, as PyRadiomics judges that."""
-    axes = [2, 1, 0][: patch.dimensions]
+    axes, sites = [2, 1, 0][: patch.dimensions], np.flatnonzero(patch.mask.voxels)
     for sigma in settings.sigma:
         if all(patch.image.shape[axis] >= max(4, math.ceil(sigma / patch.spacing[axis]) + 1) for axis in axes):
-            yield _laplacian(patch, sigma, axes)
+            yield _laplacian(patch, sigma, axes, sites)
         else:
             warnings.warn(f"LoG with sigma {sigma} is left out: the image is too small for it.", LeftOut, stacklevel=2)
             yield None
 
 
-def _laplacian(patch: Patch, sigma: float, axes: list[int]) -> np.ndarray:
+def _laplacian(patch: Patch, sigma: float, axes: list[int], sites: np.ndarray) -> np.ndarray:
     smooth: dict[int, Operator] = {}
     derive: dict[int, Operator] = {}
     for axis in axes:
@@ -45,7 +45,7 @@ def _laplacian(patch: Patch, sigma: float, axes: list[int]) -> np.ndarray:
         )
     samples = patch.image[tuple(smooth[axis].span if axis in axes else slice(None) for axis in range(3))]
     samples = samples.astype(np.float32 if samples.dtype == np.float32 else np.float64, order="C")
-    total = np.zeros(np.count_nonzero(patch.mask.voxels), np.float32)
+    total = np.zeros(len(sites), np.float32)
     if samples.min() == samples.max():
         return total  # A bin count would turn the rounding noise into texture.
     for derived in axes:
@@ -53,7 +53,7 @@ def _laplacian(patch: Patch, sigma: float, axes: list[int]) -> np.ndarray:
         term = along(samples, derived, derive[derived], np.float32)
         for axis in axes:
             term = term if axis == derived else along(term, axis, smooth[axis], np.float32)
-        total += term[patch.mask.voxels] * np.float64(1 / patch.spacing[derived] ** 2)
+        total += term.take(sites) * np.float64(1 / patch.spacing[derived] ** 2)
     return total
 
 
