@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+import pandas as pd
 from scipy.special import logit, xlogy
 
 from lungops.sensitivity.cells import Outcomes
@@ -25,10 +26,12 @@ RUNAWAY_SD = 5.0
 ZERO_SD = 1e-3
 FEW_METHODS = 5
 START_SDS = (1.5, 0.4)
+MAX_CELLS = 4_000_000
+"""Of patients, times the most covariate values that any patient has, times methods."""
 CHUNK_CELLS = 15_000
 """Fits are made together until their arrays would outgrow the processor's cache."""
 
-Status = Literal["fitted", "too_few_methods", "separation", "runaway", "not_converged"]
+Status = Literal["fitted", "too_few_methods", "separation", "runaway", "not_converged", "too_large"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +50,7 @@ class Fit:
 
 ONE_METHOD = Fit("too_few_methods", "one method cannot tell a hard case from chance; equation 2 applies")
 SEPARATED = Fit("separation", "the covariate separates failures from successes, so the odds ratio is not finite")
+TOO_LARGE = Fit("too_large", "one patient has too many different settings for a study of this size")
 
 
 def fit_pooled(study: Study, outside: np.ndarray) -> Fit:
@@ -66,6 +70,8 @@ def fit_population(study: Study, covariates: np.ndarray) -> list[Fit]:
     """Fit equation 3 or 10 to each row of `covariates` (fit, case). The terms are the intercept and the slope."""
     if len(study.methods) == 1:
         return [ONE_METHOD] * len(covariates)
+    if _is_too_large(study, covariates):
+        return [TOO_LARGE] * len(covariates)
     fits = [SEPARATED] * len(covariates)
     shares = study.shares[:, None]
     waiting = [number for number, covariate in enumerate(covariates) if not _is_separated(covariate, shares)]
@@ -90,6 +96,8 @@ def fit_per_method(study: Study, covariate: np.ndarray) -> Fit:
     """
     if len(study.methods) == 1:
         return ONE_METHOD
+    if _is_too_large(study, covariate[None]):
+        return TOO_LARGE
     is_factor = covariate.dtype == bool
     estimable = np.array([_estimable_terms(covariate, outcomes) for outcomes in study.failed.T])
     trials = np.isfinite(study.failed) & estimable.T[covariate.astype(int) if is_factor else 0]
@@ -133,6 +141,15 @@ def _judge(maxima: Maxima, place: int, notes: list[str], has_method_effect: bool
 def _method_notes(sd_method: float, n_methods: int) -> list[str]:
     few = f"{n_methods} methods are too few to speak for a family of methods"
     return ["the method variance is zero"] * bool(sd_method < ZERO_SD) + [few] * (n_methods < FEW_METHODS)
+
+
+def _is_too_large(study: Study, covariates: np.ndarray) -> bool:
+    if study.n_patients == len(study):
+        return False
+    n_slots = (
+        2 if covariates.dtype == bool else pd.DataFrame(covariates.T).groupby(study.patients).nunique().max(axis=None)
+    )
+    return study.n_patients * n_slots * len(study.methods) > MAX_CELLS
 
 
 def _is_separated(covariate: np.ndarray, shares: np.ndarray) -> bool:

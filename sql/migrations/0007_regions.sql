@@ -172,7 +172,7 @@ CALL lungops.describe('region_effects', 'The selected region''s effect on the le
     'p', 'Two-sided p of the clustered score test, unadjusted.',
     'mixed_odds_ratio', 'The odds ratio with random intercepts for patient and method. NULL unless that fit is sound.',
     'mixed_odds_ratio_per_distance', 'The same for one unit of distance from the region.',
-    'mixed_status', 'fitted, too_few_methods, separation, runaway or not_converged.',
+    'mixed_status', 'fitted, too_few_methods, separation, runaway, not_converged or too_large.',
     'note', 'Why a number is missing, or what limits it.');
 
 CREATE VIEW method_sensitivity AS

@@ -117,3 +117,11 @@ def test_any_small_study_gives_finite_numbers_or_a_reason(seed, n_cases, n_metho
         for fit in (*fit_population(study, covariate[None]), fit_per_method(study, covariate)):
             assert (fit.status == "fitted") == (fit.coefficients is not None)
             assert fit.note or (np.isfinite(fit.coefficients).all() and (np.diag(fit.covariance) > 0).all())
+
+
+def test_a_patient_with_hundreds_of_settings_is_refused_where_memory_would_run_out():
+    study = generated_study(0, 2000, n_methods=6)
+    study.cases.loc[:999, "patient_id"] = "one"
+    distance = np.linspace(-1, 1, len(study))
+    assert fit_per_method(study, distance).status == fit_population(study, distance[None])[0].status == "too_large"
+    assert fit_population(study, distance[None] > 0)[0].status == "fitted"
