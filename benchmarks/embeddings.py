@@ -3,7 +3,7 @@
     python benchmarks/embeddings.py [--rounds 3]
 
 Needs LUNGOPS_TEST_DATA and the weights of dinov2-small. Each time includes loading the model, and lungops' times also
-include reading the scan and storing the vectors. The best of the rounds counts.
+include reading the scan and storing the vectors. Imports are left out. The best of the rounds counts.
 """
 
 import argparse
@@ -103,6 +103,8 @@ def main():
     settings += '[encoders.quick]\nmodel = "facebook/dinov2-small"\nsize = 224\nprecision = "bfloat16"\n'
     with lung1_night(settings) as night:
         night, seconds, vectors = replace(night, stage="extract"), {}, {}
+        embed_anew(night, ["dinov2-small:42px"])  # The first model that is loaded pays for the imports.
+        transformers.AutoImageProcessor.from_pretrained(download("facebook/dinov2-small", "main"))
         for _ in range(rounds):
             for case, names in cases.items():
                 seconds.setdefault(case, []).append(embed_anew(night, names))
