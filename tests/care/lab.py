@@ -129,8 +129,10 @@ def current_results(db):
     """Return the rows of every view, less what is history by nature."""
     results = {}
     for view in sorted(set(db.column("SELECT view_name FROM dictionary")) - HISTORY_VIEWS):
-        query = f"SELECT (to_jsonb(v) - :history)::text FROM {view} v WHERE {CURRENT_ROWS.get(view, 'true')}"
-        results[view] = sorted(db.column(query.replace(":history", "CAST(:names AS text[])"), names=HISTORY_COLUMNS))
+        rows = f"{view} v WHERE {CURRENT_ROWS.get(view, 'true')}"
+        texts = db.column(f"SELECT (to_jsonb(v) - CAST(:names AS text[]))::text FROM {rows}", names=HISTORY_COLUMNS)
+        # A score's last bits depend on how many lesions were scored with it.
+        results[view] = sorted(str(json.loads(text, parse_float=lambda x: f"{float(x):.9g}")) for text in texts)
     return results
 
 
