@@ -29,10 +29,10 @@ class Crop(NamedTuple):
 
 def crop(volume: Volume, mask: Mask, shape: tuple[int, ...]) -> Crop:
     """Centre a cube on the lesion's box, or a square on its box in the axial slice where it is largest."""
-    hu, spacing = volume.hu, volume.spacing[::-1]
+    hu, spacing = volume.hu, volume.spacing[::-1][-len(shape) :]
     if len(shape) == 2:
         mask = _largest_slice(mask)
-        hu, spacing = hu[mask.corner[0]], spacing[1:]
+        hu = hu[mask.corner[0]]
     box = mask.box[-len(shape) :]
     samplers = [_sampler(*axis) for axis in zip(box, hu.shape, spacing, shape, strict=True)]
     # Padding of -3024 would ring through the spline.

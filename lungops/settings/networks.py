@@ -23,9 +23,9 @@ Share = Annotated[float, Field(ge=0, lt=1)]
 
 
 class FixedSplit(Section):
-    validation: int = Field(15, ge=1)
+    validation: int = Field(default=15, ge=1)
     """Percent of the patients on whom settings, stopping and thresholds are chosen."""
-    test: int = Field(20, ge=1)
+    test: int = Field(default=20, ge=1)
     """Percent of the patients whom no fit sees."""
 
     @property
@@ -40,13 +40,13 @@ class FixedSplit(Section):
 
 
 class Search(Section):
-    trials: int = Field(3, ge=1)
+    trials: int = Field(default=3, ge=1)
     """Points of the grid to train. The paper tries all: 18 for the ResNet and 27 for the hybrid."""
-    max_epochs: int = Field(200, ge=1)
+    max_epochs: int = Field(default=200, ge=1)
     """A trial also ends when its training AUC reaches 1, or after `patience`."""
-    patience: int = Field(10, ge=1)
+    patience: int = Field(default=10, ge=1)
     """Epochs without a better validation AUC after which a trial ends."""
-    batch_size: int = Field(16, ge=2)
+    batch_size: int = Field(default=16, ge=2)
     """Crops in a training step."""
     weight_decay: Grid[Share] = (0, 0.001, 0.01)
     """Adam's L2 penalties to search."""
@@ -64,7 +64,7 @@ class HybridSearch(Search):
     """Adam's learning rates to search."""
     layers: Grid[Annotated[int, Field(ge=1, le=24)]] = (6, 8, 10)
     """Numbers of transformer layers to search."""
-    copies: int = Field(4, ge=0, le=100)
+    copies: int = Field(default=4, ge=0, le=100)
     """Augmented copies of each crop, which go through the frozen ResNet once and are kept in memory (0.5 MB each at
     64 voxels). With 0, every step augments anew and runs the ResNet."""
 
