@@ -134,7 +134,7 @@ def why_unusable(night: Night, task: TaskSettings, inputs: dict[str, InputSet], 
     if (model.cohort, recipe["kind"]) != (task.train, task.kind):
         return "the task has another training cohort or another kind of label now"
     if model.head not in HEADS or recipe["code"] != _code(model.head):
-        return f"it was made with another version of lungops or of {recipe['code']['library']}"
+        return f"its head's code or library (then {recipe['code']['library']}) has changed"
     if not night.store.path("models", model.fit_key).is_file():
         return "its fitted model is no longer stored"
     return None
