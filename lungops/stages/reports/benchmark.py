@@ -77,11 +77,14 @@ def _curves(night: Night, task: str, main: pd.DataFrame) -> list[Figure]:
     if shown.empty:
         return []
     names = shown[["feature_set", "head"]].drop_duplicates().to_dict("records")
-    query = "SELECT * FROM {} WHERE task = :task AND feature_set = :feature_set AND head = :head"
-    roc, calibration = (
-        pd.concat(night.db.frame(query.format(view), task=task, **name) for name in names)
-        for view in ("roc_curves", "calibration_curves")
+    one = "task = :task AND feature_set = :feature_set AND head = :head"
+    # A figure cannot show more than a point for each half percent.
+    cell = "cohort, round(recall * 200), round(specificity * 200)"
+    queries = (
+        f"SELECT DISTINCT ON ({cell}) * FROM roc_curves WHERE {one} ORDER BY {cell}, threshold",
+        f"SELECT * FROM calibration_curves WHERE {one}",
     )
+    roc, calibration = (pd.concat(night.db.frame(query, task=task, **name) for name in names) for query in queries)
     return [figures.curves(roc, calibration)]
 
 

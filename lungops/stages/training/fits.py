@@ -141,7 +141,7 @@ def _fit(job: Job, order: Order, fold: Fold) -> Result:
     if job.store:
         with job.store.writing("models", order.key) as file:
             model.write(file)
-    columns = {"threshold": model.threshold, "n_rounds": model.n_rounds}
+    columns: dict[str, Any] = {"threshold": model.threshold, "n_rounds": model.n_rounds}
     columns |= {"details": model.details and json.dumps(model.details)}
     return Result(dict(enumerate(scores.tolist())), columns | {"cpu_seconds": time.process_time() - started})
 
