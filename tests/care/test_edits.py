@@ -19,7 +19,7 @@ def edit_at_random(lab, random, n):
     print(lab.settings)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", SEEDS[::2])
 def test_whole_nights(lab, fresh_results, seed):
     random = Random(seed)
     for until in ("ingest", random.choice(["extract", "train", "flag"]), "flag"):

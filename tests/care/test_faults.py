@@ -13,6 +13,7 @@ import psutil
 import pytest
 
 from lungops.errors import Outage
+from lungops.stages import runner
 from lungops.stages.care.pruning import prune, retry_set_aside
 from lungops.stages.names import Stage
 from lungops.stages.parallel import SET_ASIDE, map_parallel
@@ -103,7 +104,8 @@ def test_an_item_that_exhausts_the_memory_is_set_aside():
     assert str(results[2**62]) == SET_ASIDE and results[1] == b"\0"
 
 
-def test_a_postgres_restart_in_each_stage(built, new_lab):
+def test_a_postgres_restart_in_each_stage(built, new_lab, monkeypatch):
+    monkeypatch.setattr(runner, "_died_last_time", lambda night: False)  # Spares starting a worker for each stage.
     home = new_lab.open().home
     server = private_server(home)
 
