@@ -33,6 +33,7 @@ def outside_of(study):
     return TRUE_REGION.distance(study.cases) > 0
 
 
+@pytest.mark.filterwarnings("ignore::glmm.SingularFitWarning")
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("covariate_of", [outside_of, lambda study: TRUE_REGION.distance(study.cases)])
 def test_missing_outcomes_and_several_lesions_match_the_peer(seed, covariate_of):
