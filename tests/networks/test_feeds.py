@@ -11,10 +11,10 @@ CPU = Device("cpu", torch.float32)
 
 
 def test_transforms_fill_the_papers_ranges():
-    transforms = random_transforms(20_000, np.random.default_rng(0))
+    transforms = random_transforms(400_000, np.random.default_rng(0))
     assert np.abs(transforms[:, :, 2]).max() / 2 == pytest.approx(0.15, abs=1e-3)
     signs = np.sign(transforms[:, [0, 1], [0, 1]])
-    assert np.unique(signs, axis=0, return_counts=True)[1] == pytest.approx([5000] * 4, rel=0.05)
+    assert np.unique(signs, axis=0, return_counts=True)[1] == pytest.approx([100_000] * 4, rel=0.02)
     x, y = (transforms[:, :, 0] * signs).T
     assert np.degrees(np.abs(np.arctan2(y, x))).max() == pytest.approx(20 + np.degrees(np.arctan(0.2)), abs=0.5)
 
