@@ -47,7 +47,7 @@ def top_features(feature_importance: pd.DataFrame) -> go.Figure:
         colours = [colour(FAMILIES.index(family)) for family in rows.family]
         figure.add_bar(orientation="h", marker_color=colours, showlegend=False, name="", row=row, col=1, **bars)
     for place, family in enumerate(FAMILIES):
-        figure.add_bar(x=[None], name=family, marker_color=colour(place), orientation="h")
+        figure.add_bar(x=[None], y=[None], name=family, marker_color=colour(place), orientation="h")
     figure.update_yaxes(autorange="reversed", dtick=1).update_layout(barmode="overlay")
     return styled(figure, "The most important features", 120 + 280 * len(models))
 
