@@ -11,8 +11,8 @@ from lungops.settings.cohorts import CohortSettings
 from lungops.settings.download import DownloadSettings
 from lungops.settings.encoders import EncoderSettings
 from lungops.settings.features import FeatureSettings
-from lungops.settings.notify import NotifySettings
 from lungops.settings.networks import NetworkSettings
+from lungops.settings.notify import NotifySettings
 from lungops.settings.quality import QualitySettings
 from lungops.settings.section import Section, suggest
 from lungops.settings.sensitivity import SensitivitySettings
