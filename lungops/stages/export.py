@@ -20,7 +20,7 @@ from lungops.warehouse.store import replacing
 
 def export_features(night: Night, names: list[str], folder: Path, suffix: str) -> Iterator[tuple[Path, int]]:
     """Write the named sets, or all, as `parquet` or `csv`. Yields each file and its number of lesions."""
-    stems = _file_stems(night.db.column("SELECT feature_set FROM feature_set ORDER BY 1"))
+    stems = _file_stems(night.db.column("SELECT feature_set FROM feature_set WHERE kind <> 'crops' ORDER BY 1"))
     if not stems:
         raise LungopsError("No features have been extracted yet. Do so with `lungops run --until extract`.")
     for name in names:

@@ -87,7 +87,7 @@ def observed_variables(night: Night) -> Iterator[Variable]:
 def feature_variables(night: Night) -> Iterator[Variable]:
     """Load one feature set at a time."""
     lesions = {row.lesion_id: row for row in night.db.rows("SELECT lesion_id, cohort, patient_id, scan_id FROM lesion")}
-    for name in night.db.column("SELECT feature_set FROM feature_set ORDER BY feature_set"):
+    for name in night.db.column("SELECT feature_set FROM feature_set WHERE kind <> 'crops' ORDER BY feature_set"):
         table = load_features(night, name)
         yield Variable("features", name, [lesions[key] for key in table.lesion_ids], table.values, table.names)
 
