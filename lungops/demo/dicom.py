@@ -119,7 +119,8 @@ def _instance(patient_id: str, sop_class: uid.UID, modality: str, number: int = 
 
 def _item(**tags: Any) -> Dataset:
     dataset = Dataset()
-    dataset.update(tags)
+    for keyword, value in tags.items():
+        setattr(dataset, keyword, value)
     return dataset
 
 
