@@ -9,7 +9,7 @@ MARKUP = '"><script>alert(1)</script>'
 
 
 def test_users_text_stays_text_in_a_page():
-    section = Section(MARKUP, MARKUP, [pd.DataFrame({MARKUP: [MARKUP]})])
+    section = Section(f"{MARKUP}.", MARKUP, [pd.DataFrame({MARKUP: [MARKUP]})])
     page = render_page(MARKUP, [section], controls={"filters": {"cohort": (MARKUP, [MARKUP])}})
     assert "<script>" not in page
     assert page.count("&lt;script&gt;") == 8
