@@ -6,7 +6,10 @@ of edits is that of a fresh build. Code that reads images is imported only when 
 """
 
 import os
+from collections import defaultdict
 from importlib import import_module
+from itertools import accumulate
+from typing import Any
 
 from lungops.errors import Outage, Rejection
 from lungops.stages.ingest import catalog, folders, manifests
@@ -14,8 +17,9 @@ from lungops.stages.ingest.records import Job, Outcome, source_folder
 from lungops.stages.night import Batch, Night
 from lungops.stages.parallel import map_parallel
 
-BATCH_SIZE = 200
-"""Also the number of units whose headers are held in memory at once."""
+BATCH_SIZE = 500
+FILES_IN_MEMORY = 40_000
+"""About as many headers are loaded at once. Each such share starts its workers anew, which takes a second."""
 
 
 def prepare(night: Night) -> int:
@@ -29,8 +33,8 @@ def work(night: Night, batch: Batch) -> None:
     units = [unit for unit in catalog.pending_units(night) if batch.holds(f"{unit.cohort}/{unit.unit}")]
     results = (
         result
-        for start in range(0, len(units), BATCH_SIZE)
-        for result in map_parallel(_build, catalog.load_jobs(night, units[start : start + BATCH_SIZE]), night.workers)
+        for share in _shares(units)
+        for result in map_parallel(_build, catalog.load_jobs(night, share), night.workers)
     )
     for job, outcome in night.track(results, len(units), "Reading scans"):
         if isinstance(outcome, Rejection):
@@ -39,6 +43,13 @@ def work(night: Night, batch: Batch) -> None:
             _postpone(night, job)
         else:
             catalog.commit(night, job, outcome)
+
+
+def _shares(units: list[Any]) -> list[list[Any]]:
+    shares = defaultdict(list)
+    for unit, n_files in zip(units, accumulate(unit.n_files for unit in units), strict=True):
+        shares[n_files // FILES_IN_MEMORY].append(unit)
+    return list(shares.values())
 
 
 def finish(night: Night) -> None:

@@ -63,7 +63,9 @@ def move_files(db: Database, cohort: str, units: dict[str, str]) -> None:
 
 def pending_units(night: Night) -> list[Any]:
     return night.db.rows(
-        """SELECT cohort, unit, wanted, entries FROM ingest_unit
+        """SELECT cohort, unit, wanted, entries,
+            (SELECT count(*) FROM file f WHERE (f.cohort, f.unit) = (u.cohort, u.unit)) AS n_files
+        FROM ingest_unit u
         WHERE done IS DISTINCT FROM wanted AND cohort = ANY(:names) ORDER BY cohort, unit""",
         names=list(night.settings.cohorts),
     )
@@ -82,7 +84,7 @@ def load_jobs(night: Night, units: list[Any]) -> list[Job]:
     cohorts, store = night.settings.cohorts, night.store
     return [
         Job(cohort, unit, wanted, cohorts[cohort], store, entries, files[cohort, unit], scans[cohort, unit])
-        for cohort, unit, wanted, entries in units
+        for cohort, unit, wanted, entries, _ in units
     ]
 
 
@@ -92,6 +94,8 @@ def commit(night: Night, job: Job, outcome: Outcome) -> None:
     for scan in outcome.scans:
         scan["first_run_id"] = job.previous.get(scan["scan_id"], {}).get("first_run_id") or night.run_id
     with night.db.transaction() as db:
+        # A crash may lose the last few units, whole. They are then pending again.
+        db.execute("SET LOCAL synchronous_commit = off")
         changed = _replace_rows(db, "scan", unit, outcome.scans) + _replace_rows(db, "lesion", unit, outcome.lesions)
         _judge_files(db, job, outcome)
         done = job.wanted if outcome.is_final else None
