@@ -5,6 +5,7 @@ Run `uv run python docs/generate.py` after changing either. A test fails while t
 
 import json
 import tempfile
+from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
 from typing import Any, get_args, get_origin
@@ -25,13 +26,20 @@ A missing value is NULL."""
 
 
 def settings_page() -> str:
-    sections = {name: found for name, field in Settings.model_fields.items() if (found := _section(field))}
-    parts = [_keys({name: field for name, field in Settings.model_fields.items() if name not in sections})]
-    for name, section in sections.items():
-        is_named = get_origin(Settings.model_fields[name].annotation) is dict
-        fields = {key: field for key, field in section.model_fields.items() if key != "name"}
-        parts += [f"## `[{name}{'.NAME' * is_named}]`", _keys(fields)]
-    return _page("Settings", SETTINGS_INTRODUCTION, parts)
+    return _page("Settings", SETTINGS_INTRODUCTION, list(_settings_tables(Settings, "")))
+
+
+def _settings_tables(section: type[BaseModel], path: str, default: Any = None) -> Iterator[str]:
+    fields = {key: field for key, field in section.model_fields.items() if key != "name"}
+    inner = {key: found for key, field in fields.items() if (found := _section(field))}
+    yield _keys({key: field for key, field in fields.items() if key not in inner}, default)
+    for key, found in inner.items():
+        field = fields[key]
+        inner_path = f"{path}{key}{'.NAME' * (get_origin(field.annotation) is dict)}"
+        yield f"## `[{inner_path}]`"
+        if field.description:
+            yield " ".join(field.description.split())
+        yield from _settings_tables(found, f"{inner_path}.", field.default)
 
 
 def dictionary_page(db: Database) -> str:
@@ -48,17 +56,21 @@ def _section(field: FieldInfo) -> type[BaseModel] | None:
     return next((kind for kind in kinds if isinstance(kind, type) and issubclass(kind, BaseModel)), None)
 
 
-def _keys(fields: dict[str, FieldInfo]) -> str:
+def _keys(fields: dict[str, FieldInfo], default: Any) -> str:
     if undescribed := [key for key, field in fields.items() if not field.description]:
         raise ValueError(f"These settings need a docstring: {undescribed}")
-    rows = [(f"`{key}`", _default(field), str(field.description)) for key, field in fields.items()]
+    rows = [
+        (f"`{key}`", _default(field, getattr(default, key, None)), str(field.description))
+        for key, field in fields.items()
+    ]
     return _table(("Key", "Default", "Meaning"), rows)
 
 
-def _default(field: FieldInfo) -> str:
-    if field.is_required():
+def _default(field: FieldInfo, value: Any) -> str:
+    """`value` is that of the table's own default, where it has one."""
+    if value is None and field.is_required():
         return "required"
-    value: Any = field.get_default(call_default_factory=True)
+    value = field.get_default(call_default_factory=True) if value is None else value
     return "" if value is None or value in ((), {}, "") else f"`{json.dumps(value, default=str)}`"
 
 
