@@ -72,6 +72,7 @@ def down(home: HomeOption = None) -> None:
     from lungops.processes import end_recorded
     from lungops.warehouse.connect import private_server
 
-    found = Home.find(home)
+    # A failed `restore` leaves a server in a folder that has no settings yet.
+    found = Home.locate(home) if (Home.locate(home).path / ".lungops").is_dir() else Home.find(home)
     n_stopped = end_recorded(found) + private_server(found).stop()
     print("Stopped." if n_stopped else "Nothing was running.")

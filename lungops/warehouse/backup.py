@@ -62,12 +62,20 @@ def restore_backup(home: Home, archive: Path) -> None:
 def _unpack(archive: Path, folder: Path) -> Path:
     try:
         with tarfile.open(archive, "r:") as tar:
-            tar.extractall(folder, filter="data")
+            for member in tar:
+                _extract(tar, member, folder)
     except (tarfile.TarError, FileNotFoundError) as error:
         raise LungopsError(f"{archive} is not a whole lungops backup: {error}") from None
     if missing := [name for name in (SETTINGS, DUMP, STORE) if not (folder / name).exists()]:
         raise LungopsError(f"{archive} is not a whole lungops backup: it lacks {missing[0]}.")
     return folder
+
+
+def _extract(tar: tarfile.TarFile, member: tarfile.TarInfo, folder: Path) -> None:
+    """Only plain files and folders that stay inside. tarfile's own filter is missing from Debian's Python 3.11.2."""
+    if not (member.isfile() or member.isdir()) or not (folder / member.name).resolve().is_relative_to(folder):
+        raise tarfile.TarError(f"{member.name} is not a file of a home")
+    tar.extract(member, folder, set_attrs=False)
 
 
 def _contents(unpacked: Path) -> tuple[str, str]:

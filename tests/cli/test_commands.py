@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import tarfile
 
 import pandas as pd
 import pytest
@@ -67,6 +68,9 @@ def test_a_backup_restores_whole_into_a_new_home_only(home, tmp_path):
     (tmp_path / "cut.tar").write_bytes(archive.read_bytes()[: archive.stat().st_size // 2 + 1])
     try:
         assert "not a whole" in lungops("restore", tmp_path / "cut.tar", "--home", copy, status=1).stderr
+        with tarfile.open(tmp_path / "escaping.tar", "w") as tar:
+            tar.addfile(tarfile.TarInfo("../escaped"))
+        assert "not a file of a home" in lungops("restore", tmp_path / "escaping.tar", "--home", copy, status=1).stderr
         lungops("restore", archive, "--home", copy)
         everything = "SELECT * FROM predictions JOIN scan_flags USING (scan_id, task) ORDER BY model_id, lesion_id"
         assert query(copy, everything) == query(home, everything) != []
