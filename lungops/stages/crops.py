@@ -3,12 +3,10 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from lungops.errors import Rejection
 from lungops.networks.crop_sets import PREFIX, crop_recipe
 from lungops.stages.features import FeatureSet, pending_features, slices_key
 from lungops.stages.night import Batch, Night
-from lungops.stages.parallel import map_parallel
-from lungops.stages.results import ResultWriter
+from lungops.stages.results import store_vectors
 from lungops.volume import Mask, Volume
 from lungops.warehouse.store import FileStore
 
@@ -35,11 +33,7 @@ def work(night: Night, batch: Batch) -> None:
         Job(night.store, row.scan_digest, row.mask_digest, tuple(shapes[row.recipe]), row.recipe, row.input_digest)
         for row in pending_features(night, "crops", batch)
     ]
-    with ResultWriter(night, "feature_result", ("recipe", "input_digest")) as results:
-        for job, outcome in night.track(map_parallel(_store_crop, jobs, night.workers), len(jobs), "Crops"):
-            failed = isinstance(outcome, Rejection)
-            row = {"vector": None, "reason": str(outcome)} if failed else {"vector": outcome, "reason": None}
-            results.add(row | {"recipe": job.recipe, "input_digest": job.input_digest}, failed=failed)
+    store_vectors(night, _store_crop, jobs, "Crops")
 
 
 def crop_files(night: Night, feature_set: str) -> dict[str, Path]:

@@ -3,12 +3,10 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from lungops.errors import Rejection
 from lungops.radiomics.sets import RadiomicsSet, find_set
 from lungops.stages.features import FeatureSet, pending_features
 from lungops.stages.night import Batch, Night
-from lungops.stages.parallel import map_parallel
-from lungops.stages.results import ResultWriter
+from lungops.stages.results import store_vectors
 from lungops.volume import Mask, Volume
 
 
@@ -38,12 +36,7 @@ def describe(night: Night, names: list[str]) -> list[FeatureSet]:
 
 
 def work(night: Night, batch: Batch) -> None:
-    jobs = _jobs(night, batch)
-    with ResultWriter(night, "feature_result", ("recipe", "input_digest")) as results:
-        for job, outcome in night.track(map_parallel(_measure, jobs, night.workers), len(jobs), "Radiomics"):
-            vector, reason = (None, str(outcome)) if isinstance(outcome, Rejection) else (outcome, None)
-            row = {"recipe": job.recipe, "input_digest": job.input_digest, "vector": vector, "reason": reason}
-            results.add(row, failed=vector is None)
+    store_vectors(night, _measure, _jobs(night, batch), "Radiomics")
 
 
 def _sets(night: Night, names: list[str]) -> dict[str, RadiomicsSet]:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
+from lungops.errors import Rejection
 from lungops.stages.night import Night
+from lungops.stages.parallel import map_parallel
 
 SECONDS_A_COMMIT = 0.5
 
@@ -39,3 +41,12 @@ class ResultWriter:
                 db.insert(self._table, (row for row, _ in waiting), replace_on=self._replace_on)
                 replace(self._night, db=db).count(computed=len(waiting) - n_failed, failed=n_failed)
         self._committed_at = time.monotonic()
+
+
+def store_vectors(night: Night, compute: Callable[[Any], object], jobs: Sequence[Any], description: str) -> None:
+    """Compute each job's vector in the workers, and store it or its rejection under its `recipe` and `input_digest`."""
+    with ResultWriter(night, "feature_result", ("recipe", "input_digest")) as results:
+        for job, outcome in night.track(map_parallel(compute, jobs, night.workers), len(jobs), description):
+            vector, reason = (None, str(outcome)) if isinstance(outcome, Rejection) else (outcome, None)
+            row = {"recipe": job.recipe, "input_digest": job.input_digest, "vector": vector, "reason": reason}
+            results.add(row, failed=vector is None)
